@@ -1,0 +1,209 @@
+//! The header fields of a message, kept as offsets into one buffer.
+//!
+//! Every name held here is a token and no value has a line break, so fields can be written to
+//! the wire as they are.
+
+use std::fmt;
+use std::ops::Range;
+
+use crate::free_list::{FreeList, MAX_SPARE_BYTES};
+use crate::proto::grammar::{is_field_byte, is_token_byte};
+
+thread_local! {
+    static SPARE_FIELDS: FreeList<Fields> = const { FreeList::new() };
+}
+
+/// The header fields of a request or a response, in order. Names compare without regard to case.
+#[derive(Clone, Default)]
+pub struct Headers {
+    /// Most replies have this field and no other, and then they need no buffer.
+    content_type: Option<&'static str>,
+    fields: Option<Box<Fields>>,
+}
+
+#[derive(Clone, Default)]
+struct Fields {
+    bytes: Vec<u8>,
+    spans: Vec<Span>,
+}
+
+#[derive(Clone)]
+struct Span {
+    name: Range<usize>,
+    value: Range<usize>,
+}
+
+impl Headers {
+    /// No fields.
+    pub const fn new() -> Self {
+        Self { content_type: None, fields: None }
+    }
+
+    /// The first value of the field `name`.
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.get_all(name).next()
+    }
+
+    /// The first value of the field `name`, if it is UTF-8.
+    pub fn get_str(&self, name: &str) -> Option<&str> {
+        str::from_utf8(self.get(name)?).ok()
+    }
+
+    /// Every value of the field `name`.
+    pub fn get_all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        let named = move |(found, _): &(&[u8], _)| found.eq_ignore_ascii_case(name.as_bytes());
+        self.raw().filter(named).map(|(_, value)| value)
+    }
+
+    /// Every name and value. Names keep the case in which they came.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.raw().map(|(name, value)| (str::from_utf8(name).expect("a token is ASCII"), value))
+    }
+
+    /// Sets the field `name`, in place of any values that it had.
+    ///
+    /// # Errors
+    /// As for [`append`](Self::append).
+    pub fn insert(&mut self, name: &str, value: impl AsRef<[u8]>) -> Result<(), InvalidHeader> {
+        check(name, value.as_ref())?;
+        self.remove(name);
+        self.push(name, value.as_ref());
+        Ok(())
+    }
+
+    /// Adds a value to the field `name`, after any that it has.
+    ///
+    /// # Errors
+    /// If the name is not a token, or the value has a line break or another control character.
+    /// Nothing is changed then.
+    pub fn append(&mut self, name: &str, value: impl AsRef<[u8]>) -> Result<(), InvalidHeader> {
+        check(name, value.as_ref())?;
+        self.push(name, value.as_ref());
+        Ok(())
+    }
+
+    /// Removes every value of the field `name`.
+    pub fn remove(&mut self, name: &str) {
+        if name.eq_ignore_ascii_case("content-type") {
+            self.content_type = None;
+        }
+        if let Some(Fields { bytes, spans }) = self.fields.as_deref_mut() {
+            spans.retain(|span| !bytes[span.name.clone()].eq_ignore_ascii_case(name.as_bytes()));
+        }
+    }
+
+    /// Replaces all fields by those that httparse found in `head`.
+    #[inline]
+    pub(crate) fn set_parsed(&mut self, head: &[u8], parsed: &[httparse::Header<'_>]) {
+        let range = |part: &[u8]| {
+            let start = part.as_ptr().addr().wrapping_sub(head.as_ptr().addr());
+            // An empty value need not point into the head.
+            if part.is_empty() { 0..0 } else { start..start + part.len() }
+        };
+        self.content_type = None;
+        let Fields { bytes, spans } = self.fields_mut();
+        bytes.clear();
+        bytes.extend_from_slice(head);
+        spans.clear();
+        spans.extend(
+            parsed.iter().map(|field| Span {
+                name: range(field.name.as_bytes()),
+                value: range(field.value),
+            }),
+        );
+    }
+
+    /// The content type that is kept outside the buffer.
+    #[inline]
+    pub(crate) fn preset_content_type(&self) -> Option<&'static str> {
+        self.content_type
+    }
+
+    /// Whether there may be any field but the [preset one](Self::preset_content_type).
+    #[inline]
+    pub(crate) fn has_buffer(&self) -> bool {
+        self.fields.is_some()
+    }
+
+    /// Every field but the [preset one](Self::preset_content_type).
+    pub(crate) fn buffered(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let (bytes, spans) = match &self.fields {
+            Some(fields) => (&fields.bytes[..], &fields.spans[..]),
+            None => Default::default(),
+        };
+        spans.iter().map(|span| (&bytes[span.name.clone()], &bytes[span.value.clone()]))
+    }
+
+    /// Whether the buffers are small enough to be kept for another message.
+    #[inline]
+    pub(crate) fn is_worth_keeping(&self) -> bool {
+        self.fields.as_ref().is_none_or(|fields| fields.bytes.capacity() <= MAX_SPARE_BYTES)
+    }
+
+    fn raw(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let preset = self.content_type.map(|value| (&b"content-type"[..], value.as_bytes()));
+        preset.into_iter().chain(self.buffered())
+    }
+
+    fn push(&mut self, name: &str, value: &[u8]) {
+        let Fields { bytes, spans } = self.fields_mut();
+        let mut store = |part: &[u8]| {
+            bytes.extend_from_slice(part);
+            bytes.len() - part.len()..bytes.len()
+        };
+        spans.push(Span { name: store(name.as_bytes()), value: store(value.trim_ascii()) });
+    }
+
+    #[inline]
+    fn fields_mut(&mut self) -> &mut Fields {
+        self.fields.get_or_insert_with(|| FreeList::take(&SPARE_FIELDS))
+    }
+
+    fn recycle(&mut self) {
+        if self.is_worth_keeping()
+            && let Some(mut fields) = self.fields.take()
+        {
+            fields.bytes.clear();
+            fields.spans.clear();
+            FreeList::give(&SPARE_FIELDS, fields);
+        }
+    }
+}
+
+impl Drop for Headers {
+    #[inline]
+    fn drop(&mut self) {
+        if self.has_buffer() {
+            self.recycle();
+        }
+    }
+}
+
+/// Shows the names only: values such as cookies and tokens must stay out of logs.
+impl fmt::Debug for Headers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter().map(|(name, _)| name)).finish()
+    }
+}
+
+fn check(name: &str, value: &[u8]) -> Result<(), InvalidHeader> {
+    if name.is_empty() || !name.bytes().all(is_token_byte) {
+        Err(InvalidHeader(format!("{name:?} is not a valid header name")))
+    } else if !value.iter().copied().all(is_field_byte) {
+        Err(InvalidHeader(format!("the value of {name} has a line break or a control character")))
+    } else {
+        Ok(())
+    }
+}
+
+/// A header name or value that cannot be sent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InvalidHeader(String);
+
+impl fmt::Display for InvalidHeader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for InvalidHeader {}
