@@ -1,0 +1,107 @@
+//! What is sent, and the bytes that must come back.
+
+use std::io;
+use std::ops::Range;
+
+/// Different echo messages. Each exchange takes the next, so that a stale reply, or one meant for
+/// another connection, is caught.
+const ECHO_VARIANTS: usize = 4093;
+
+/// One write of requests and its replies. The bytes are never freed, for the kernel's sake.
+pub(crate) struct Exchange {
+    /// Requests in it.
+    pub(crate) operations: u64,
+    pub(crate) reply_bytes: usize,
+    request_bytes: usize,
+    /// Variant `n` starts at byte `n` of `requests` and `replies`.
+    variants: usize,
+    requests: &'static [u8],
+    replies: &'static [u8],
+    /// Zero where a reply may differ; `None` if it never may.
+    mask: Option<Vec<u8>>,
+}
+
+impl Exchange {
+    pub(crate) fn echo(bytes: usize) -> Self {
+        let noise = vec![0; bytes + ECHO_VARIANTS].leak();
+        fastrand::Rng::with_seed(1).fill(noise);
+        Self {
+            operations: 1,
+            reply_bytes: bytes,
+            request_bytes: bytes,
+            variants: ECHO_VARIANTS,
+            requests: noise,
+            replies: noise,
+            mask: None,
+        }
+    }
+
+    /// `request`, `depth` times over. Each reply must equal `reply` outside `varying`.
+    pub(crate) fn repeated(
+        request: &[u8],
+        reply: &[u8],
+        varying: Range<usize>,
+        depth: usize,
+    ) -> Self {
+        let mut mask = vec![0xff; reply.len()];
+        mask[varying].fill(0);
+        Self {
+            operations: depth as u64,
+            reply_bytes: reply.len() * depth,
+            request_bytes: request.len() * depth,
+            variants: 1,
+            requests: request.repeat(depth).leak(),
+            replies: reply.repeat(depth).leak(),
+            mask: Some(mask.repeat(depth)),
+        }
+    }
+
+    /// The bytes to send in exchange number `serial`.
+    pub(crate) fn request(&self, serial: usize) -> &'static [u8] {
+        &self.requests[serial % self.variants..][..self.request_bytes]
+    }
+
+    /// Checks `bytes`, which came after `offset` other bytes of the reply to exchange `serial`.
+    pub(crate) fn check(&self, serial: usize, offset: usize, bytes: &[u8]) -> io::Result<()> {
+        let reply = &self.replies[serial % self.variants..][..self.reply_bytes];
+        let right = match (reply.get(offset..offset + bytes.len()), &self.mask) {
+            (None, _) => false,
+            (Some(expected), None) => bytes == expected,
+            // No early exit, so that it is vectorised.
+            (Some(expected), Some(mask)) => {
+                let triples = bytes.iter().zip(expected).zip(&mask[offset..]);
+                triples.fold(0, |wrong, ((got, want), mask)| wrong | (got ^ want) & mask) == 0
+            }
+        };
+        if right {
+            return Ok(());
+        }
+        let shown = bytes[..bytes.len().min(300)].escape_ascii();
+        Err(io::Error::other(format!("wrong reply from byte {offset} on: {shown}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_echo_must_be_of_its_own_request() {
+        let exchange = Exchange::echo(64);
+        let request = exchange.request(7);
+        assert!(exchange.check(7, 10, &request[10..]).is_ok());
+        assert!(exchange.check(8, 0, request).is_err());
+        assert!(exchange.check(7, 64, b"x").is_err());
+    }
+
+    #[test]
+    fn only_the_varying_bytes_may_differ() {
+        let exchange = Exchange::repeated(b"?", b"ab12c", 2..4, 2);
+        for position in 0..10 {
+            let mut replies = *b"ab12cab12c";
+            replies[position] ^= 1;
+            let verdict = exchange.check(0, position, &replies[position..]);
+            assert_eq!(verdict.is_ok(), [2, 3, 7, 8].contains(&position));
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Learns a server's exact reply by parsing one, so that the rest need only be compared.
+
+use std::io::{self, Read, Write};
+use std::net::SocketAddr;
+use std::ops::Range;
+
+use bench_kit::plaintext::{BODY, CONTENT_TYPE, REQUEST};
+
+use crate::exchange::Exchange;
+
+/// Makes one request, and builds an exchange of `depth` from it if the reply is right.
+pub(crate) fn probe(address: SocketAddr, depth: usize, close: bool) -> io::Result<Exchange> {
+    let request = if close { REQUEST.replace("keep-alive", "close") } else { REQUEST.to_owned() };
+    let mut stream = crate::connect(address)?;
+    stream.write_all(request.as_bytes())?;
+    let mut reply = Vec::new();
+    let mut chunk = [0; 1024];
+    while !reply.ends_with(BODY.as_bytes()) {
+        match stream.read(&mut chunk) {
+            Ok(count @ 1..) => reply.extend_from_slice(&chunk[..count]),
+            _ => break,
+        }
+    }
+    let date = date_in_right_reply(&reply).ok_or_else(|| {
+        io::Error::other(format!("not the plaintext reply: \"{}\"", reply.escape_ascii()))
+    })?;
+    Ok(Exchange::repeated(request.as_bytes(), &reply, date, depth))
+}
+
+/// Where the date is, if `reply` has the agreed status, headers and body.
+fn date_in_right_reply(reply: &[u8]) -> Option<Range<usize>> {
+    let mut headers = [httparse::EMPTY_HEADER; 8];
+    let mut response = httparse::Response::new(&mut headers);
+    let httparse::Status::Complete(head_bytes) = response.parse(reply).ok()? else { return None };
+    let value = |name: &str| {
+        let header = response.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
+        header.map(|header| header.value)
+    };
+    // may_minihttp cannot leave out `Server`, and `Connection` answers a request to close.
+    let optional = ["server", "connection"].into_iter().filter_map(value).count();
+    let right = response.code == Some(200)
+        && response.headers.len() == 3 + optional
+        && value("content-type")? == CONTENT_TYPE.as_bytes()
+        && value("content-length")? == BODY.len().to_string().as_bytes()
+        && &reply[head_bytes..] == BODY.as_bytes();
+    let date = value("date")?;
+    let start = date.as_ptr().addr() - reply.as_ptr().addr();
+    right.then_some(start..start + date.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_must_have_the_agreed_status_headers_and_body() {
+        let reply = format!(
+            "HTTP/1.1 200 OK\r\nDate: today\r\nContent-Type: {CONTENT_TYPE}\r\n\
+             Content-Length: 13\r\n\r\n{BODY}"
+        );
+        assert_eq!(&reply[date_in_right_reply(reply.as_bytes()).unwrap()], "today");
+        for (right, wrong) in [
+            ("200", "404"),
+            ("Date: today\r\n", ""),
+            ("Date", "Extra: 1\r\nDate"),
+            ("plain", "html"),
+            ("13", "14"),
+            ("World", "world"),
+        ] {
+            assert_eq!(date_in_right_reply(reply.replace(right, wrong).as_bytes()), None);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! A closed-loop load client that shares no code with corering, and checks every byte it gets.
+//!
+//! `bench-client PATTERN ADDRESS CONNECTIONS PROTOCOL AMOUNT`
+//!
+//! - `PATTERN` is `tcp` (connections stay open), `reconnect` (the server closes each after one
+//!   exchange), `udp`, or `idle` (one exchange on each, then silence).
+//! - `PROTOCOL AMOUNT` is `echo BYTES` or `http PIPELINE_DEPTH`.
+
+mod exchange;
+mod http;
+mod idle;
+mod load;
+
+use std::io;
+use std::net::{SocketAddr, TcpStream};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use bench_kit::argument;
+use socket2::SockRef;
+
+use crate::exchange::Exchange;
+use crate::load::Pattern;
+
+/// How long a reply may take before it counts as lost.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+fn main() -> ExitCode {
+    run().map_or_else(
+        |error| {
+            eprintln!("bench-client: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn run() -> io::Result<()> {
+    let pattern: String = argument(1, "a pattern");
+    let address = argument(2, "an address");
+    let connections = argument(3, "a number of connections");
+    let amount = argument(5, "a size or a pipeline depth");
+    let exchange = match argument::<String>(4, "a protocol").as_str() {
+        "echo" => Exchange::echo(amount),
+        "http" => http::probe(address, amount, pattern == "reconnect")?,
+        _ => return Err(io::Error::other("the protocol must be echo or http")),
+    };
+    match pattern.as_str() {
+        "tcp" => load::run(Pattern::Tcp, address, connections, exchange),
+        "reconnect" => load::run(Pattern::Reconnect, address, connections, exchange),
+        "udp" => load::run(Pattern::Udp, address, connections, exchange),
+        "idle" => idle::run(address, connections, &exchange),
+        _ => Err(io::Error::other("the pattern must be tcp, reconnect, udp or idle")),
+    }
+}
+
+fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(address)?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    // Close with a reset, or a few rounds would leave every local port in TIME_WAIT.
+    SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
+    Ok(stream)
+}
