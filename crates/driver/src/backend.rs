@@ -1,0 +1,192 @@
+//! The language between slots and a backend: commands go down, events come back.
+//!
+//! Every command but `Cancel` and `Close` gets exactly one last event. A backend knows nothing of
+//! wakers, inboxes or limits.
+
+use std::ffi::c_char;
+use std::io;
+use std::os::fd::RawFd;
+
+use crate::address::RawAddress;
+use crate::epoll::Epoll;
+use crate::pool::{Class, Pool};
+use crate::uring::Uring;
+use crate::{Backend, Config, Doorbell, Wait};
+
+/// Which of a slot's operations a command is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Op {
+    Accept,
+    Connect,
+    Receive,
+    Send,
+    Watch,
+    File,
+}
+
+/// Names one command in flight: the slot or file job, the operation, and which of several. The
+/// index of a receive is its buffer class, and that of a watch is its events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Token(pub(crate) u64);
+
+impl Token {
+    pub(crate) const INDEX_LIMIT: usize = 1 << 24;
+
+    pub(crate) fn new(key: u32, op: Op, index: usize) -> Token {
+        debug_assert!(index < Token::INDEX_LIMIT);
+        Token(u64::from(key) << 32 | (op as u64) << 24 | index as u64)
+    }
+
+    pub(crate) fn key(self) -> usize {
+        (self.0 >> 32) as usize
+    }
+
+    pub(crate) fn op(self) -> Op {
+        [Op::Accept, Op::Connect, Op::Receive, Op::Send, Op::Watch, Op::File]
+            [usize::from((self.0 >> 24) as u8)]
+    }
+
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize % Token::INDEX_LIMIT
+    }
+}
+
+/// Where an accept puts the peer's address.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PeerName {
+    pub(crate) address: RawAddress,
+    pub(crate) len: libc::socklen_t,
+}
+
+/// A received datagram's buffer starts with an `io_uring_recvmsg_out`; the sender's address follows.
+pub(crate) const DATAGRAM_ADDRESS_OFFSET: usize = 16;
+/// Where the payload starts in a received datagram's buffer.
+pub(crate) const DATAGRAM_PAYLOAD_OFFSET: usize = DATAGRAM_ADDRESS_OFFSET + RawAddress::LEN;
+
+pub(crate) const ACCEPT_FLAGS: i32 = libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
+
+/// What a backend is asked to do. The pointers obey safety rules 1 and 2.
+#[derive(Clone, Copy)]
+pub(crate) enum Request {
+    Accept(*mut PeerName),
+    Connect(*const socket2::SockAddr),
+    /// `drained` is a hint that the socket had no more data after the last receive.
+    Receive {
+        class: Class,
+        drained: bool,
+    },
+    /// Gives an event for each datagram, until one that is marked last.
+    ReceiveDatagrams,
+    Send(*const u8, u32),
+    SendMessage(*const libc::msghdr),
+    /// Waits for any of these poll(2) events.
+    Watch(i16),
+    /// Hastens the last event of the command with the same token.
+    Cancel,
+    Close,
+    /// Only for a backend that says it does files.
+    File(FileRequest),
+}
+
+/// A file operation. An offset of `u64::MAX` means the descriptor's own position.
+#[derive(Clone, Copy)]
+pub(crate) enum FileRequest {
+    Open { path: *const c_char, flags: i32, mode: u32 },
+    Read { buffer: *mut u8, len: u32, offset: u64 },
+    Write { bytes: *const u8, len: u32, offset: u64 },
+    Sync { data_only: bool },
+    Stat { path: *const c_char, flags: i32, into: *mut rustix::fs::Statx },
+    Close,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Command {
+    pub(crate) token: Token,
+    pub(crate) fd: RawFd,
+    pub(crate) request: Request,
+}
+
+pub(crate) struct Event {
+    pub(crate) token: Token,
+    /// A count or a descriptor, or a negated errno.
+    pub(crate) result: i32,
+    pub(crate) last: bool,
+    /// The socket is known to have more data waiting.
+    pub(crate) more_data: bool,
+    /// What was received. It may be a pool buffer even when `result` is an error.
+    pub(crate) buffer: Vec<u8>,
+}
+
+impl Event {
+    pub(crate) fn new(token: Token, result: i32) -> Event {
+        Event { token, result, last: true, more_data: false, buffer: Vec::new() }
+    }
+
+    /// Whether nothing happened, so that the command may simply be given again.
+    pub(crate) fn is_retry(&self) -> bool {
+        matches!(-self.result, libc::EAGAIN | libc::EINTR | libc::ECANCELED)
+    }
+}
+
+/// Turns a count or a negated errno into a `Result`.
+pub(crate) fn to_io_result(result: i32) -> io::Result<usize> {
+    usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result))
+}
+
+/// Turns a system call's return value into a count or a negated errno, as io_uring reports it.
+pub(crate) fn from_syscall(returned: isize) -> i32 {
+    if returned >= 0 {
+        returned as i32
+    } else {
+        -io::Error::last_os_error().raw_os_error().unwrap_or(libc::EIO)
+    }
+}
+
+pub(crate) enum Kernel {
+    Uring(Box<Uring>),
+    Epoll(Epoll),
+}
+
+impl Kernel {
+    pub(crate) fn new(
+        backend: Backend,
+        config: &Config,
+        pool: &mut Pool,
+        doorbell: &Doorbell,
+    ) -> io::Result<Kernel> {
+        Ok(match backend {
+            Backend::Uring => Kernel::Uring(Box::new(
+                Uring::new(config, pool, doorbell).map_err(crate::probe::explain)?,
+            )),
+            Backend::Epoll => Kernel::Epoll(Epoll::new(doorbell)?),
+        })
+    }
+
+    /// Takes all of `commands`. Those that finish at once may already add events.
+    ///
+    /// # Safety
+    /// The commands obey safety rules 1 to 3.
+    pub(crate) unsafe fn start(
+        &mut self,
+        commands: &mut Vec<Command>,
+        pool: &mut Pool,
+        events: &mut Vec<Event>,
+    ) {
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            match self {
+                Kernel::Uring(uring) => uring.start(commands, pool, events),
+                Kernel::Epoll(epoll) => epoll.start(commands, pool, events),
+            }
+        }
+        commands.clear();
+    }
+
+    /// Makes sure that the kernel has all started commands, and collects events.
+    pub(crate) fn wait(&mut self, wait: Wait, pool: &mut Pool, events: &mut Vec<Event>) {
+        match self {
+            Kernel::Uring(uring) => uring.wait(wait, pool, events),
+            Kernel::Epoll(epoll) => epoll.wait(wait, pool, events),
+        }
+    }
+}

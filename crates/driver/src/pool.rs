@@ -1,0 +1,78 @@
+//! The receive buffers that a worker's sockets share.
+//!
+//! A buffer is a plain `Vec`, known by its capacity. Whoever holds one owns it, so a slow reader
+//! keeps nothing from the others: the pool makes another.
+
+use std::ops::{Index, IndexMut};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Small,
+    /// For streams that fill small buffers, and for datagrams, of which it holds the largest.
+    Bulk,
+}
+
+impl Class {
+    pub(crate) const ALL: [Class; 2] = [Class::Small, Class::Bulk];
+
+    pub(crate) const fn bytes(self) -> usize {
+        match self {
+            Class::Small => 16 * 1024,
+            Class::Bulk => 256 * 1024,
+        }
+    }
+
+    pub(crate) fn of(buffer: &Vec<u8>) -> Option<Class> {
+        Class::ALL.into_iter().find(|class| class.bytes() == buffer.capacity())
+    }
+}
+
+impl<T> Index<Class> for [T; 2] {
+    type Output = T;
+
+    fn index(&self, class: Class) -> &T {
+        &self[class as usize]
+    }
+}
+
+impl<T> IndexMut<Class> for [T; 2] {
+    fn index_mut(&mut self, class: Class) -> &mut T {
+        &mut self[class as usize]
+    }
+}
+
+pub(crate) struct Pool {
+    spare: [Vec<Vec<u8>>; 2],
+    per_turn: [usize; 2],
+}
+
+impl Pool {
+    pub(crate) fn new(small_buffers: u16) -> Pool {
+        // A buffer ring has a power of two entries, at most 32,768.
+        let small = usize::from(small_buffers).next_power_of_two().min(1 << 15);
+        let per_turn = [small, small.div_ceil(8)];
+        Pool { spare: per_turn.map(Vec::with_capacity), per_turn }
+    }
+
+    /// How many buffers of this class a backend fills in one turn, at most.
+    pub(crate) fn per_turn(&self, class: Class) -> usize {
+        self.per_turn[class]
+    }
+
+    /// An empty buffer with a capacity of at least `class.bytes()`.
+    #[inline]
+    pub(crate) fn take(&mut self, class: Class) -> Vec<u8> {
+        self.spare[class].pop().unwrap_or_else(|| Vec::with_capacity(class.bytes()))
+    }
+
+    /// Keeps `buffer` for reuse if it is a pool buffer and there is room; frees it otherwise.
+    #[inline]
+    pub(crate) fn recycle(&mut self, mut buffer: Vec<u8>) {
+        if let Some(class) = Class::of(&buffer)
+            && self.spare[class].len() < self.per_turn[class]
+        {
+            buffer.clear();
+            self.spare[class].push(buffer);
+        }
+    }
+}

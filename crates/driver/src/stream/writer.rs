@@ -1,0 +1,207 @@
+//! The sending side of a stream, and what concerns the connection as a whole.
+
+use std::any::Any;
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+
+use super::outbox::Batch;
+use super::{Output, Stream};
+use crate::handle::Handle;
+use crate::slot::Access;
+
+/// Writes to a stream. When the last clone is dropped, a FIN follows the queued bytes.
+#[derive(Debug)]
+pub struct Writer {
+    pub(super) handle: Handle,
+}
+
+impl Stream {
+    #[inline]
+    fn check_writable(&self) -> io::Result<()> {
+        self.status()?;
+        if self.output == Output::Open {
+            Ok(())
+        } else {
+            Err(io::Error::from_raw_os_error(libc::EPIPE))
+        }
+    }
+
+    #[inline]
+    fn filling(&mut self, access: &mut Access<'_>) -> io::Result<&mut Batch> {
+        self.check_writable()?;
+        access.mark_dirty();
+        Ok(self.outbox.filling(&mut access.shared.batches))
+    }
+
+    /// Ready once `done` holds or the stream has failed.
+    #[inline]
+    fn poll_writer(&mut self, cx: &Context<'_>, done: bool) -> Poll<io::Result<()>> {
+        self.status()?;
+        if done {
+            return Poll::Ready(Ok(()));
+        }
+        self.writers.add(cx.waker());
+        Poll::Pending
+    }
+
+    #[inline]
+    fn poll_room(&mut self, cx: &Context<'_>, access: &Access<'_>) -> Poll<io::Result<()>> {
+        self.check_writable()?;
+        self.poll_writer(cx, self.outbox.len() < access.shared.high_water_bytes)
+    }
+}
+
+/// Returns a lent batch to its outbox, without the unfinished frame if the writer panicked.
+struct Loan<'a> {
+    handle: &'a Handle,
+    batch: Option<Box<Batch>>,
+    keep_bytes: usize,
+}
+
+impl Drop for Loan<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let Some(mut batch) = self.batch.take() else { return };
+        // This also makes up for bytes that the writer removed, so that offsets stay in range.
+        batch.copied.resize(self.keep_bytes, 0);
+        let _ = self.handle.stream(|stream, access| {
+            if stream.error == 0 {
+                stream.outbox.restore(batch);
+                access.mark_dirty();
+            }
+        });
+    }
+}
+
+impl Writer {
+    /// Ready once the connect has ended.
+    pub fn poll_connected(&self, cx: &Context<'_>) -> Poll<io::Result<()>> {
+        self.handle.stream(|stream, _| stream.poll_writer(cx, stream.target.is_none()))?
+    }
+
+    /// Ready once the outbox is below its high-water mark.
+    #[inline]
+    pub fn poll_ready(&self, cx: &Context<'_>) -> Poll<io::Result<()>> {
+        self.handle.stream(|stream, access| stream.poll_room(cx, access))?
+    }
+
+    /// Waits for room, then queues at most a high-water mark's worth of `bytes`.
+    #[inline]
+    pub fn poll_write(&self, cx: &Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.handle.stream(|stream, access| {
+            std::task::ready!(stream.poll_room(cx, access))?;
+            let count = bytes.len().min(access.shared.high_water_bytes);
+            stream.filling(access)?.copied.extend_from_slice(&bytes[..count]);
+            Poll::Ready(Ok(count))
+        })?
+    }
+
+    /// Queues a copy of `bytes`, whatever the outbox already holds.
+    #[inline]
+    pub fn queue(&self, bytes: &[u8]) -> io::Result<()> {
+        self.handle.stream(|stream, access| {
+            stream.filling(access).map(|batch| batch.copied.extend_from_slice(bytes))
+        })?
+    }
+
+    /// Queues `bytes`, without a copy if they are large.
+    pub fn queue_shared(&self, bytes: Bytes) -> io::Result<()> {
+        self.handle
+            .stream(|stream, access| stream.filling(access).map(|batch| batch.push_shared(bytes)))?
+    }
+
+    /// Queues what `append` adds to the end of the vector. It must leave the earlier bytes alone.
+    #[inline]
+    pub fn queue_with<R>(&self, append: impl FnOnce(&mut Vec<u8>) -> R) -> io::Result<R> {
+        let batch = self.handle.stream(|stream, access| {
+            stream.check_writable().map(|()| stream.outbox.lend(&mut access.shared.batches))
+        })??;
+        let mut loan = Loan { handle: &self.handle, keep_bytes: batch.copied.len(), batch: None };
+        let copied = &mut loan.batch.insert(batch).copied;
+        let result = append(copied);
+        assert!(copied.len() >= loan.keep_bytes, "queue_with may only append");
+        loan.keep_bytes = copied.len();
+        Ok(result)
+    }
+
+    /// Bytes that the kernel has not yet taken.
+    #[inline]
+    pub fn queued(&self) -> usize {
+        self.handle.stream(|stream, _| stream.outbox.len()).unwrap_or(0)
+    }
+
+    /// Ready once the kernel has taken every queued byte.
+    pub fn poll_flush(&self, cx: &Context<'_>) -> Poll<io::Result<()>> {
+        self.handle.stream(|stream, _| stream.poll_writer(cx, stream.outbox.len() == 0))?
+    }
+
+    /// Refuses further writes. Ready once a FIN has followed the queued bytes.
+    pub fn poll_shutdown(&self, cx: &Context<'_>) -> Poll<io::Result<()>> {
+        self.handle.stream(|stream, access| {
+            stream.end_output(access);
+            stream.poll_writer(cx, stream.output == Output::Ended)
+        })?
+    }
+
+    /// Ready once the peer has stopped sending or the connection has failed. It reads nothing.
+    pub fn poll_closed(&self, cx: &Context<'_>) -> Poll<()> {
+        let open = self.handle.stream(|stream, access| {
+            if !stream.hung_up {
+                access.want(&mut stream.watch);
+                stream.readers.add(cx.waker());
+            }
+            !stream.hung_up
+        });
+        if open.unwrap_or(false) { Poll::Pending } else { Poll::Ready(()) }
+    }
+
+    /// Drops what is queued and resets the connection. All further use fails.
+    pub fn abort(&self) {
+        let _ = self.handle.stream(Stream::abort);
+    }
+
+    /// The peer's IP address, if it has one. It stays known after the connection has ended.
+    pub fn peer(&self) -> Option<SocketAddr> {
+        self.handle.stream(|stream, _| stream.peer).unwrap_or(None)
+    }
+
+    /// Keeps `guard` until the descriptor is really closed, which may be well after the last drop.
+    pub fn hold_until_closed(&self, guard: Box<dyn Any>) {
+        let mut guard = Some(guard);
+        let _ = self.handle.with(|_, access| {
+            access.header.guard = match access.header.guard.take() {
+                Some(earlier) => Some(Box::new((earlier, guard.take()))),
+                None => guard.take(),
+            };
+        });
+    }
+}
+
+impl Clone for Writer {
+    fn clone(&self) -> Writer {
+        let handle = self.handle.clone();
+        let _ = handle.stream(|stream, _| stream.writer_handles += 1);
+        Writer { handle }
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        let _ = self.handle.stream(|stream, access| {
+            stream.writer_handles -= 1;
+            if stream.writer_handles == 0 {
+                stream.end_output(access);
+            }
+        });
+    }
+}
+
+impl AsFd for Writer {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.handle.as_fd()
+    }
+}

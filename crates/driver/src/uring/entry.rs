@@ -1,0 +1,78 @@
+//! The submission queue entry for each command.
+
+use io_uring::opcode;
+use io_uring::squeue::{Entry, Flags};
+use io_uring::types::{Fd, FsyncFlags};
+
+use crate::backend::{ACCEPT_FLAGS, Command, FileRequest, Request};
+use crate::file::STAT_MASK;
+use crate::pool::Class;
+
+/// The user data of entries whose completion tells nobody anything.
+pub(super) const IGNORED: u64 = u64::MAX;
+/// `IORING_RECVSEND_POLL_FIRST`: wait for data without first trying to receive.
+const POLL_FIRST: u16 = 1;
+
+/// `datagram_layout` says how much room a datagram's buffer has for the sender's address.
+///
+/// # Safety
+/// The command obeys safety rules 1 and 2.
+#[inline]
+pub(super) unsafe fn build(command: &Command, datagram_layout: *const libc::msghdr) -> Entry {
+    let fd = Fd(command.fd);
+    let entry = match command.request {
+        Request::Receive { class, drained } => opcode::Recv::new(fd, std::ptr::null_mut(), 0)
+            .buf_group(class as u16)
+            .ioprio(if drained { POLL_FIRST } else { 0 })
+            .build()
+            .flags(Flags::BUFFER_SELECT),
+        Request::Send(bytes, len) => {
+            opcode::Send::new(fd, bytes, len).flags(libc::MSG_NOSIGNAL).build()
+        }
+        Request::SendMessage(message) => {
+            opcode::SendMsg::new(fd, message).flags(libc::MSG_NOSIGNAL as u32).build()
+        }
+        Request::ReceiveDatagrams => {
+            opcode::RecvMsgMulti::new(fd, datagram_layout, Class::Bulk as u16).build()
+        }
+        Request::Accept(name) => {
+            // SAFETY: `name` is live, by the caller's promise.
+            let (address, len) = unsafe { (&raw mut (*name).address, &raw mut (*name).len) };
+            opcode::Accept::new(fd, address.cast(), len).flags(ACCEPT_FLAGS).build()
+        }
+        Request::Connect(target) => {
+            // SAFETY: `target` is live, by the caller's promise.
+            let target = unsafe { &*target };
+            opcode::Connect::new(fd, target.as_ptr().cast(), target.len()).build()
+        }
+        Request::Watch(events) => opcode::PollAdd::new(fd, events as u32).build(),
+        Request::File(request) => file_entry(fd, request),
+        Request::Cancel => {
+            return opcode::AsyncCancel::new(command.token.0).build().user_data(IGNORED);
+        }
+        Request::Close => return opcode::Close::new(fd).build().user_data(IGNORED),
+    };
+    entry.user_data(command.token.0)
+}
+
+fn file_entry(fd: Fd, request: FileRequest) -> Entry {
+    match request {
+        // Tried inline, an open gets `O_NONBLOCK`, and a FIFO would not wait for its other end.
+        FileRequest::Open { path, flags, mode } => {
+            opcode::OpenAt::new(fd, path).flags(flags).mode(mode).build().flags(Flags::ASYNC)
+        }
+        FileRequest::Read { buffer, len, offset } => {
+            opcode::Read::new(fd, buffer, len).offset(offset).build()
+        }
+        FileRequest::Write { bytes, len, offset } => {
+            opcode::Write::new(fd, bytes, len).offset(offset).build()
+        }
+        FileRequest::Sync { data_only } => opcode::Fsync::new(fd)
+            .flags(if data_only { FsyncFlags::DATASYNC } else { FsyncFlags::empty() })
+            .build(),
+        FileRequest::Stat { path, flags, into } => {
+            opcode::Statx::new(fd, path, into.cast()).flags(flags).mask(STAT_MASK).build()
+        }
+        FileRequest::Close => opcode::Close::new(fd).build(),
+    }
+}

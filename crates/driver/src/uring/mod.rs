@@ -1,0 +1,161 @@
+//! The io_uring backend: every command is a submission, and a turn is one `io_uring_enter`.
+
+mod buffer_ring;
+mod entry;
+
+use std::os::fd::AsRawFd;
+use std::time::Instant;
+use std::{io, mem};
+
+use io_uring::squeue::Entry;
+use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::{EnterFlags, IoUring, cqueue, opcode};
+
+use self::buffer_ring::BufferRing;
+use self::entry::IGNORED;
+use crate::address::RawAddress;
+use crate::backend::{Command, Event, Token};
+use crate::pool::{Class, Pool};
+use crate::{Config, Doorbell, Wait};
+
+const DOORBELL: u64 = IGNORED - 1;
+/// The kernel threads that one worker's blocking file operations may use, bounded and unbounded.
+const MAX_KERNEL_THREADS: u32 = 16;
+
+pub(crate) struct Uring {
+    ring: IoUring,
+    buffers: [BufferRing; 2],
+    enter_flags: EnterFlags,
+    datagram_layout: Box<libc::msghdr>,
+    doorbell: Doorbell,
+    doorbell_armed: bool,
+    /// Whether anything was reaped since the last wait.
+    reaped: bool,
+}
+
+impl Uring {
+    pub(crate) fn new(config: &Config, pool: &mut Pool, doorbell: &Doorbell) -> io::Result<Uring> {
+        // Kernels before 6.1 refuse `DEFER_TASKRUN`, and those that take it have all else used here.
+        let ring = IoUring::builder()
+            .setup_single_issuer()
+            .setup_defer_taskrun()
+            .setup_submit_all()
+            .setup_clamp()
+            .setup_cqsize(config.completion_entries.max(config.submission_entries).max(1))
+            .build(config.submission_entries.max(1))?;
+        ring.submitter().register_iowq_max_workers(&mut [MAX_KERNEL_THREADS; 2])?;
+        // SAFETY: the rings go with `self`, which by rule 5 is dropped with nothing in flight.
+        let buffers = unsafe {
+            [
+                BufferRing::register(&ring, Class::Small, pool)?,
+                BufferRing::register(&ring, Class::Bulk, pool)?,
+            ]
+        };
+        let mut enter_flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
+        enter_flags.set(EnterFlags::NO_IOWAIT, ring.params().is_feature_no_iowait());
+        // SAFETY: a `msghdr` is integers and raw pointers, for which zero is valid.
+        let mut datagram_layout: Box<libc::msghdr> = Box::new(unsafe { mem::zeroed() });
+        datagram_layout.msg_namelen = RawAddress::LEN as _;
+        let mut uring = Uring {
+            ring,
+            buffers,
+            enter_flags,
+            datagram_layout,
+            doorbell: doorbell.clone(),
+            doorbell_armed: false,
+            reaped: false,
+        };
+        // A seccomp filter may allow the set-up and still refuse this.
+        uring.enter(Wait::No)?;
+        Ok(uring)
+    }
+
+    /// # Safety
+    /// The commands obey safety rules 1 to 3.
+    pub(crate) unsafe fn start(
+        &mut self,
+        commands: &[Command],
+        pool: &mut Pool,
+        events: &mut Vec<Event>,
+    ) {
+        for command in commands {
+            // SAFETY: by the caller's promise; the layout lives as long as the ring.
+            unsafe {
+                self.push(&entry::build(command, &raw const *self.datagram_layout), pool, events)
+            };
+        }
+    }
+
+    /// # Safety
+    /// What `entry` points to stays valid until its last completion.
+    #[inline]
+    unsafe fn push(&mut self, entry: &Entry, pool: &mut Pool, events: &mut Vec<Event>) {
+        // SAFETY: the caller's promise is passed on.
+        while unsafe { self.ring.submission().push(entry) }.is_err() {
+            self.enter_and_reap(Wait::No, pool, events);
+        }
+    }
+
+    pub(crate) fn wait(&mut self, wait: Wait, pool: &mut Pool, events: &mut Vec<Event>) {
+        if !mem::replace(&mut self.doorbell_armed, true) {
+            let watch =
+                opcode::PollAdd::new(Fd(self.doorbell.fd().as_raw_fd()), libc::POLLIN as u32)
+                    .multi(true);
+            // SAFETY: the entry points to nothing.
+            unsafe { self.push(&watch.build().user_data(DOORBELL), pool, events) };
+        }
+        // What a full submission queue made us reap early may be the very thing to wait for.
+        let wait = if mem::take(&mut self.reaped) { Wait::No } else { wait };
+        self.enter_and_reap(wait, pool, events);
+        self.reaped = false;
+    }
+
+    fn enter(&mut self, wait: Wait) -> io::Result<usize> {
+        let limit;
+        let args = match wait {
+            Wait::Until(deadline) => {
+                limit = Timespec::from(deadline.saturating_duration_since(Instant::now()));
+                SubmitArgs::new().timespec(&limit)
+            }
+            Wait::No | Wait::Forever => SubmitArgs::new(),
+        };
+        let to_submit = self.ring.submission().len() as u32;
+        // Deferred completions appear only on an enter with `GETEVENTS`, so it is always passed.
+        // SAFETY: `SubmitArgs` is the `io_uring_getevents_arg` that `EXT_ARG` asks for.
+        unsafe {
+            self.ring.submitter().enter(
+                to_submit,
+                u32::from(wait != Wait::No),
+                self.enter_flags.bits(),
+                Some(&args),
+            )
+        }
+    }
+
+    fn enter_and_reap(&mut self, wait: Wait, pool: &mut Pool, events: &mut Vec<Event>) {
+        if let Err(error) = self.enter(wait) {
+            let passing = matches!(
+                error.raw_os_error(),
+                Some(libc::ETIME | libc::EINTR | libc::EBUSY | libc::EAGAIN | libc::ENOMEM)
+            );
+            assert!(passing, "io_uring_enter failed: {error}");
+        }
+        for completion in self.ring.completion() {
+            self.reaped = true;
+            let (result, flags) = (completion.result(), completion.flags());
+            match completion.user_data() {
+                IGNORED => {}
+                DOORBELL => self.doorbell_armed = cqueue::more(flags),
+                data => {
+                    let buffer = cqueue::buffer_select(flags).map_or_else(Vec::new, |id| {
+                        let class = Class::ALL[Token(data).index()];
+                        // SAFETY: the completion says so, and a receive's token names its class.
+                        unsafe { self.buffers[class].take(id, result.max(0) as usize, pool) }
+                    });
+                    let (last, more_data) = (!cqueue::more(flags), cqueue::sock_nonempty(flags));
+                    events.push(Event { token: Token(data), result, last, more_data, buffer });
+                }
+            }
+        }
+    }
+}
