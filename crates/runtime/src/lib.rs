@@ -1,0 +1,33 @@
+//! The runtime of corering: tasks, timers and pinned workers.
+//!
+//! A [`Runtime`] is one worker: a queue of tasks, a timer wheel and an I/O driver on one thread.
+//! [`Workers`] starts one on each core. Programs use all of this through the `corering` crate.
+
+pub mod budget;
+mod builder;
+mod handle;
+mod log;
+mod readiness;
+mod runtime;
+pub mod signal;
+pub mod task;
+pub mod time;
+mod worker;
+pub mod workers;
+
+pub use builder::Builder;
+pub use corering_driver::{Backend, Config, probe};
+pub use handle::{Handle, WorkerGone};
+pub use readiness::Readiness;
+pub use runtime::{Runtime, at_turn_end, backend, block_on};
+pub use task::{JoinError, JoinHandle, spawn, yield_now};
+pub use workers::{Workers, worker_count, worker_index};
+
+/// What corering's other crates need, and users do not.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::log::to_standard_error;
+    pub use crate::runtime::{driver, set_drain_timeout};
+    pub use crate::task::panic_message;
+    pub use tracing;
+}

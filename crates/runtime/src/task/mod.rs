@@ -1,0 +1,62 @@
+//! Tasks: coroutines that share one worker, and so need not be `Send`.
+
+mod cell;
+mod id;
+mod join;
+mod table;
+
+use std::future::poll_fn;
+use std::panic::Location;
+use std::task::Poll;
+
+pub use self::id::Id;
+#[doc(hidden)]
+pub use self::join::panic_message;
+pub use self::join::{JoinError, JoinHandle};
+pub(crate) use self::table::{ROOT, Tasks};
+use crate::worker::Worker;
+
+/// Starts `future` as a task on the calling worker. It first runs after the tasks that are ready now.
+///
+/// A panic ends only that task. It is logged, and the handle reports it.
+///
+/// # Panics
+/// Outside a runtime.
+#[inline]
+#[track_caller]
+pub fn spawn<F: Future + 'static>(future: F) -> JoinHandle<F::Output> {
+    let spawned_at = Location::caller();
+    JoinHandle(Worker::with(|worker| worker.tasks.spawn(future, spawned_at)))
+}
+
+/// Lets every other ready task run once before this one goes on. Dropping it has no effect.
+#[inline]
+pub fn yield_now() -> impl Future<Output = ()> {
+    let mut yielded = false;
+    poll_fn(move |cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+}
+
+/// The id of the calling task. The future given to `block_on` has one too.
+///
+/// # Panics
+/// Outside a task.
+#[track_caller]
+pub fn id() -> Id {
+    Worker::with(|worker| worker.tasks.running_id()).expect("no task is running")
+}
+
+/// Cancels a spawned task of the calling worker, as [`JoinHandle::cancel`] does. Returns false if
+/// the worker has no such task, for example because it has ended.
+///
+/// # Panics
+/// Outside a runtime.
+#[track_caller]
+pub fn cancel(id: Id) -> bool {
+    Worker::with(|worker| worker.tasks.cancel(id))
+}

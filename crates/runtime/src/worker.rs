@@ -1,0 +1,69 @@
+//! One worker's state, and the thread-local through which tasks find it.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use corering_driver::Driver;
+
+use crate::Handle;
+use crate::task::Tasks;
+use crate::time::Timers;
+use crate::workers::Membership;
+
+pub(crate) struct Worker {
+    pub(crate) tasks: Tasks,
+    pub(crate) timers: Rc<Timers>,
+    pub(crate) driver: Driver,
+    pub(crate) handle: Handle,
+    pub(crate) drain_timeout: Cell<Duration>,
+    pub(crate) turn_end: RefCell<Vec<Rc<dyn Fn()>>>,
+    /// Set if this is one of a group of workers.
+    pub(crate) membership: OnceCell<Membership>,
+}
+
+thread_local! {
+    static CURRENT: RefCell<Option<Rc<Worker>>> = const { RefCell::new(None) };
+}
+
+impl Worker {
+    /// Calls `action` with the worker that is running on this thread, if there is one.
+    #[inline]
+    pub(crate) fn try_with<R>(action: impl FnOnce(&Worker) -> R) -> Option<R> {
+        CURRENT.try_with(|current| current.borrow().as_deref().map(action)).ok().flatten()
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn with<R>(action: impl FnOnce(&Worker) -> R) -> R {
+        Worker::try_with(action).expect(
+            "no corering runtime is running on this thread; call this inside block_on or a server",
+        )
+    }
+
+    /// Makes this the thread's worker until the result is dropped.
+    pub(crate) fn enter(self: &Rc<Self>) -> Entered {
+        Entered { outer: Entered::swap(Some(self.clone())) }
+    }
+}
+
+pub(crate) struct Entered {
+    outer: Option<Rc<Worker>>,
+}
+
+impl Entered {
+    /// Changes nothing if the thread-local is in use or gone, as when a runtime is dropped by a
+    /// task of another or at thread exit. Its tasks' destructors then see no runtime of their own.
+    fn swap(worker: Option<Rc<Worker>>) -> Option<Rc<Worker>> {
+        let swap =
+            |current: &RefCell<_>| std::mem::replace(&mut *current.try_borrow_mut().ok()?, worker);
+        CURRENT.try_with(swap).ok().flatten()
+    }
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        Entered::swap(self.outer.take());
+        crate::budget::lift();
+    }
+}
