@@ -1,0 +1,35 @@
+//! The sockets of corering. Programs use them as `corering::net`.
+//!
+//! Reads and writes take plain slices. Received bytes and accepted connections belong to the socket
+//! and not to a future, so a read or an accept can be dropped at any moment without loss. Sockets
+//! stay on the worker that made them, and making one outside a runtime panics.
+
+#![forbid(unsafe_code)]
+
+mod address;
+mod bind;
+mod listener;
+mod read_half;
+mod stream;
+mod tcp;
+mod udp;
+mod unix;
+mod write_half;
+
+pub use address::{Address, ToAddress};
+pub use corering_driver::Datagram;
+pub use listener::Listener;
+pub use read_half::ReadHalf;
+pub use stream::{Stream, copy};
+pub use tcp::{Tcp, TcpListener, TcpStream};
+pub use udp::UdpSocket;
+pub use unix::{Unix, UnixListener, UnixStream};
+pub use write_half::WriteHalf;
+
+/// What corering's other crates need, and users do not.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::bind::{
+        BIND_RETRIES, BIND_RETRY_DELAY, bind_tcp, bind_udp, bind_unix, with_context,
+    };
+}
