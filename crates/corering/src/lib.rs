@@ -1,0 +1,43 @@
+//! A thread-per-core server framework for Linux.
+//!
+//! One pinned worker on each core runs its own queue of coroutines over io_uring, or over epoll
+//! where io_uring is missing or forbidden. Handlers are straight-line async code, and need not be
+//! `Send`.
+//!
+//! ```no_run
+//! use corering::{Server, net::TcpStream};
+//!
+//! fn main() -> std::io::Result<()> {
+//!     Server::bind("127.0.0.1:8080").serve(async || {
+//!         // Runs once on each worker.
+//!         Ok(async |mut stream: TcpStream| {
+//!             let mut buffer = [0; 1024];
+//!             loop {
+//!                 match stream.read(&mut buffer).await? {
+//!                     0 => return Ok(()),
+//!                     count => stream.write_all(&buffer[..count]).await?,
+//!                 }
+//!             }
+//!         })
+//!     })
+//! }
+//! ```
+
+#![forbid(unsafe_code)]
+
+pub use bytes::Bytes;
+#[doc(inline)]
+pub use corering_net as net;
+pub use corering_runtime::{
+    Backend, Runtime, block_on, spawn, worker_count, worker_index, yield_now,
+};
+pub use corering_runtime::{signal, task, time, workers};
+#[doc(inline)]
+pub use corering_server as server;
+pub use corering_server::Server;
+
+/// Building and inspecting a runtime, and the pieces for writing one's own futures.
+pub mod runtime {
+    pub use corering_runtime::{Backend, Builder, Config, Handle, Readiness, Runtime, WorkerGone};
+    pub use corering_runtime::{at_turn_end, backend, budget, probe};
+}

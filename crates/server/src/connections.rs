@@ -1,0 +1,55 @@
+//! The tasks of one worker's connections, so that a stop can wait for them or drop them.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::{Poll, Waker};
+
+use corering_runtime::task;
+use slab::Slab;
+
+#[derive(Default)]
+pub(crate) struct Connections {
+    tasks: RefCell<Slab<task::Id>>,
+    drainer: Cell<Option<Waker>>,
+}
+
+/// Held by a connection's task for as long as it lives.
+pub(crate) struct Place(Rc<Connections>, usize);
+
+impl Connections {
+    /// Spawns the future that `serve` makes. Wrapping it here instead would double its size.
+    pub(crate) fn spawn<F: Future + 'static>(self: &Rc<Self>, serve: impl FnOnce(Place) -> F) {
+        let key = self.tasks.borrow().vacant_key();
+        let id = task::spawn(serve(Place(self.clone(), key))).id();
+        self.tasks.borrow_mut().insert(id);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.tasks.borrow().len()
+    }
+
+    /// Waits until none is left.
+    pub(crate) async fn ended(&self) {
+        poll_fn(|cx| {
+            self.drainer.set(Some(cx.waker().clone()));
+            if self.len() == 0 { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+    }
+
+    pub(crate) fn cancel_all(&self) {
+        self.tasks.borrow().iter().for_each(|(_, &id)| _ = task::cancel(id));
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.tasks.borrow_mut().remove(self.1);
+        if self.0.len() == 0
+            && let Some(drainer) = self.0.drainer.take()
+        {
+            drainer.wake();
+        }
+    }
+}

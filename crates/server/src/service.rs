@@ -1,0 +1,74 @@
+//! What users give a server: a service for each address, and the set-up that makes it.
+
+use std::error::Error;
+use std::io;
+use std::rc::Rc;
+
+use corering_net::{Listener, Stream, UdpSocket};
+
+use crate::accept::{accept_connections, serve_datagrams};
+use crate::worker::{Context, Serving};
+
+/// Serves one address on one worker. Any `async |socket| { … }` closure that returns
+/// `io::Result<()>` is a service, and so is an HTTP router.
+///
+/// For a `TcpStream` or a `UnixStream`, `serve` runs in a new task for each connection. An error
+/// ends that connection, and is logged unless it only says that the peer has gone.
+///
+/// For a `UdpSocket`, `serve` runs once, and is dropped when the server stops. If it fails or
+/// panics, that is logged and it is started again.
+pub trait Service<S>: 'static {
+    /// Serves one connection, or one worker's UDP socket.
+    fn serve(&self, socket: S) -> impl Future<Output = io::Result<()>>;
+
+    /// Runs once when the server stops, after this worker's connections have ended or been dropped
+    /// at the drain limit.
+    fn stop(&self) -> impl Future<Output = ()> {
+        async {}
+    }
+}
+
+impl<S, F: AsyncFn(S) -> io::Result<()> + 'static> Service<S> for F {
+    fn serve(&self, socket: S) -> impl Future<Output = io::Result<()>> {
+        self(socket)
+    }
+}
+
+/// Why a worker's set-up failed. `?` converts any error to it.
+pub type SetupError = Box<dyn Error>;
+
+/// An `async || { … }` closure that runs once on each worker and returns that worker's service.
+pub trait Setup<T>: AsyncFn() -> Result<T, SetupError> + Send + Sync + 'static {}
+
+impl<T, F: AsyncFn() -> Result<T, SetupError> + Send + Sync + 'static> Setup<T> for F {}
+
+/// What a [`Service`] can be given: a `TcpStream`, a `UnixStream` or a `UdpSocket`.
+pub trait Socket: Sized + 'static {
+    /// Starts serving `socket` when polled.
+    #[doc(hidden)]
+    fn serving(
+        socket: socket2::Socket,
+        service: Rc<impl Service<Self>>,
+        context: Rc<Context>,
+    ) -> io::Result<Serving>;
+}
+
+impl<Family: 'static> Socket for Stream<Family> {
+    fn serving(
+        socket: socket2::Socket,
+        service: Rc<impl Service<Self>>,
+        context: Rc<Context>,
+    ) -> io::Result<Serving> {
+        Ok(Box::pin(accept_connections(Listener::from_listening(socket)?, service, context)))
+    }
+}
+
+impl Socket for UdpSocket {
+    fn serving(
+        socket: socket2::Socket,
+        service: Rc<impl Service<Self>>,
+        _: Rc<Context>,
+    ) -> io::Result<Serving> {
+        Ok(Box::pin(serve_datagrams(socket, service)))
+    }
+}
