@@ -22,7 +22,7 @@ pub struct Headers {
 }
 
 #[derive(Clone, Default)]
-struct Fields {
+pub(crate) struct Fields {
     bytes: Vec<u8>,
     spans: Vec<Span>,
 }
@@ -37,6 +37,12 @@ impl Headers {
     /// No fields.
     pub const fn new() -> Self {
         Self { content_type: None, fields: None }
+    }
+
+    /// Only a `Content-Type`, which the caller knows to be a valid value.
+    #[inline]
+    pub(crate) const fn of_type(content_type: &'static str) -> Self {
+        Self { content_type: Some(content_type), fields: None }
     }
 
     /// The first value of the field `name`.
@@ -92,25 +98,13 @@ impl Headers {
         }
     }
 
-    /// Replaces all fields by those that httparse found in `head`.
+    /// Removes all fields, and gives a parser the buffers to put those of a head in.
     #[inline]
-    pub(crate) fn set_parsed(&mut self, head: &[u8], parsed: &[httparse::Header<'_>]) {
-        let range = |part: &[u8]| {
-            let start = part.as_ptr().addr().wrapping_sub(head.as_ptr().addr());
-            // An empty value need not point into the head.
-            if part.is_empty() { 0..0 } else { start..start + part.len() }
-        };
+    pub(crate) fn refill(&mut self) -> &mut Fields {
         self.content_type = None;
-        let Fields { bytes, spans } = self.fields_mut();
-        bytes.clear();
-        bytes.extend_from_slice(head);
-        spans.clear();
-        spans.extend(
-            parsed.iter().map(|field| Span {
-                name: range(field.name.as_bytes()),
-                value: range(field.value),
-            }),
-        );
+        let fields = self.fields_mut();
+        fields.clear();
+        fields
     }
 
     /// The content type that is kept outside the buffer.
@@ -163,10 +157,32 @@ impl Headers {
         if self.is_worth_keeping()
             && let Some(mut fields) = self.fields.take()
         {
-            fields.bytes.clear();
-            fields.spans.clear();
+            fields.clear();
             FreeList::give(&SPARE_FIELDS, fields);
         }
+    }
+}
+
+impl Fields {
+    /// Notes where a field is in a head. [`set_head`](Self::set_head) must follow.
+    #[inline]
+    pub(crate) fn add_span(&mut self, name: Range<usize>, value: Range<usize>) {
+        self.spans.push(Span { name, value });
+    }
+
+    /// Copies the head if its parse gave a `length`, and otherwise forgets the spans.
+    #[inline]
+    pub(crate) fn set_head<E>(&mut self, input: &[u8], length: Result<Option<usize>, E>) {
+        match length {
+            Ok(Some(length)) => self.bytes.extend_from_slice(&input[..length]),
+            _ => self.clear(),
+        }
+    }
+
+    #[inline]
+    fn clear(&mut self) {
+        self.bytes.clear();
+        self.spans.clear();
     }
 }
 

@@ -12,7 +12,7 @@ pub enum ProtocolError {
     RequestLine,
     /// The first line of a response is malformed.
     StatusLine,
-    /// The version is well formed, but neither 1.0 nor 1.1.
+    /// The version is well formed, but not 1.x.
     Version,
     /// The request target has none of the forms that its method allows.
     Target,

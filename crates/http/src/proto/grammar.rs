@@ -16,14 +16,16 @@ const fn alphanumeric_or(others: &[u8]) -> [bool; 256] {
     table
 }
 
+#[inline]
 pub(crate) fn is_token_byte(byte: u8) -> bool {
     static TOKEN: [bool; 256] = alphanumeric_or(b"!#$%&'*+-.^_`|~");
     TOKEN[usize::from(byte)]
 }
 
 /// Whether `byte` may stand in a field's value.
+#[inline(always)]
 pub(crate) fn is_field_byte(byte: u8) -> bool {
-    byte == b'\t' || !byte.is_ascii_control()
+    (byte == b'\t') | ((byte >= b' ') & (byte != 0x7f))
 }
 
 /// Whether `host` has only the characters of a host and port (RFC 3986, section 3.2.2).

@@ -1,17 +1,9 @@
 //! Finding a whole head in a growing buffer, within limits and in linear time.
 
-use std::mem::MaybeUninit;
-
-use http::{Method, Version};
+use http::Method;
 
 use super::{ProtocolError, RequestHead, ResponseHead, response};
 use crate::Headers;
-
-/// Room for this many fields is on the stack. It costs nothing, as it is not initialised.
-const STACK_FIELDS: usize = 64;
-
-/// Room for httparse to list the fields in.
-pub(super) type FieldRoom<'input> = [MaybeUninit<httparse::Header<'input>>];
 
 /// How large a head may be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +43,7 @@ impl HeadParser {
         limits: HeadLimits,
         head: &mut RequestHead,
     ) -> Result<Option<usize>, ProtocolError> {
-        match self.parse(input, limits, |input, room| head.parse(input, room)) {
+        match self.parse(input, limits, |input| head.parse(input, limits.fields)) {
             Err(ProtocolError::HeadTooLarge) if !input[..limits.bytes].contains(&b'\n') => {
                 Err(ProtocolError::TargetTooLong)
             }
@@ -70,32 +62,23 @@ impl HeadParser {
         input: &[u8],
         limits: HeadLimits,
         method: &Method,
-        mut headers: Option<&mut Headers>,
+        headers: Option<&mut Headers>,
     ) -> Result<Option<ResponseHead>, ProtocolError> {
-        self.parse(input, limits, |input, room| {
-            response::parse(input, room, method, headers.as_deref_mut())
-        })
+        self.parse(input, limits, |input| response::parse(input, limits.fields, method, headers))
     }
 
     #[inline]
-    fn parse<'input, T>(
+    fn parse<T>(
         &mut self,
-        input: &'input [u8],
+        input: &[u8],
         limits: HeadLimits,
-        mut parse: impl FnMut(&'input [u8], &mut FieldRoom<'input>) -> Result<Option<T>, ProtocolError>,
+        parse: impl FnOnce(&[u8]) -> Result<Option<T>, ProtocolError>,
     ) -> Result<Option<T>, ProtocolError> {
         let is_full = input.len() >= limits.bytes;
         let input = &input[..input.len().min(limits.bytes)];
         let seen = std::mem::take(&mut self.seen);
-        let mut outcome = Ok(None);
-        if seen == 0 || is_full || is_worth_parsing_again(input, seen) {
-            let mut room = [const { MaybeUninit::uninit() }; STACK_FIELDS];
-            outcome = parse(input, &mut room[..limits.fields.min(STACK_FIELDS)]);
-            if matches!(outcome, Err(ProtocolError::TooManyHeaders)) {
-                let fields = limits.fields.min(input.len());
-                outcome = parse(input, &mut Box::new_uninit_slice(fields));
-            }
-        }
+        let is_due = seen == 0 || is_full || is_worth_parsing_again(input, seen);
+        let outcome = if is_due { parse(input) } else { Ok(None) };
         if let Ok(None) = outcome {
             if is_full {
                 return Err(ProtocolError::HeadTooLarge);
@@ -118,18 +101,4 @@ fn is_worth_parsing_again(input: &[u8], seen: usize) -> bool {
     let fresh = input.get(seen..).unwrap_or_default();
     input.len().leading_zeros() != seen.leading_zeros()
         || memchr::memchr_iter(b'\n', fresh).any(|at| ends_head(seen + at))
-}
-
-pub(super) fn version(minor: Option<u8>) -> Version {
-    if minor == Some(1) { Version::HTTP_11 } else { Version::HTTP_10 }
-}
-
-/// Names a fault that httparse found. `first_line` is the name for one in the first line.
-#[cold]
-pub(super) fn name_fault(error: httparse::Error, first_line: ProtocolError) -> ProtocolError {
-    match error {
-        httparse::Error::TooManyHeaders => ProtocolError::TooManyHeaders,
-        httparse::Error::HeaderName | httparse::Error::HeaderValue => ProtocolError::Header,
-        _ => first_line,
-    }
 }

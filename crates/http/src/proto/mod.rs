@@ -29,6 +29,7 @@ mod error;
 mod framing;
 pub(crate) mod grammar;
 mod head;
+mod lines;
 mod request;
 mod response;
 
@@ -40,3 +41,4 @@ pub use framing::Framing;
 pub use head::{HeadLimits, HeadParser};
 pub use request::RequestHead;
 pub use response::ResponseHead;
+pub(crate) use response::status_forbids_body;

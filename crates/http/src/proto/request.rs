@@ -1,11 +1,12 @@
 //! The head of a request, checked as RFC 9112 asks of a server.
 
+use std::ops::Range;
+
 use http::{Method, Version};
-use httparse::Status;
 
 use super::framing::FramingFields;
 use super::grammar::{is_host, is_word, list};
-use super::head::{FieldRoom, name_fault, version};
+use super::lines::{Lines, scan};
 use super::{Framing, ProtocolError};
 use crate::Headers;
 
@@ -32,27 +33,46 @@ pub struct RequestHead {
 
 impl RequestHead {
     #[inline]
-    pub(super) fn parse<'input>(
+    pub(super) fn parse(
         &mut self,
-        input: &'input [u8],
-        room: &mut FieldRoom<'input>,
+        input: &[u8],
+        most_fields: usize,
     ) -> Result<Option<usize>, ProtocolError> {
-        let mut parsed = httparse::Request::new(&mut []);
-        let length = match parsed.parse_with_uninit_headers(input, room) {
-            Ok(Status::Complete(length)) => length,
-            Ok(Status::Partial) => return Ok(None),
-            Err(httparse::Error::Version) => return Err(name_version_fault(input)),
-            Err(error) => return Err(name_fault(error, ProtocolError::RequestLine)),
-        };
-        self.method = match parsed.method.unwrap_or_default() {
-            "GET" => Method::GET,
-            other => other.parse().map_err(|_| ProtocolError::RequestLine)?,
-        };
-        self.version = version(parsed.version);
-        self.read_fields(parsed.headers)?;
-        self.headers.set_parsed(&input[..length], parsed.headers);
+        let mut lines = Lines::new(input);
+        let Some(line) = lines.first(ProtocolError::RequestLine)? else { return Ok(None) };
+        let target = self.read_request_line(input, line)?;
 
-        let target = parsed.path.unwrap_or_default();
+        let (mut framing, mut has_host) = (FramingFields::default(), false);
+        let mut expects_continue = false;
+        let fields = self.headers.refill();
+        let length = lines.fields(most_fields, |name, value| {
+            fields.add_span(name.clone(), value.clone());
+            let (name, value) = (&input[name], &input[value]);
+            if is_word(name, b"host") {
+                if std::mem::replace(&mut has_host, true) || !is_host(value) {
+                    return Err(ProtocolError::Host);
+                }
+            } else if is_word(name, b"expect") {
+                expects_continue |= read_expectations(value)?;
+            } else {
+                framing.note(name, value)?;
+            }
+            Ok(())
+        });
+        fields.set_head(input, length);
+        let Some(length) = length? else { return Ok(None) };
+
+        if !has_host && self.version == Version::HTTP_11 {
+            return Err(ProtocolError::Host);
+        }
+        // An HTTP/1.0 client would take the interim response for the final one.
+        self.expects_continue = expects_continue && self.version == Version::HTTP_11;
+        self.keep_alive = framing.keep_alive(self.version);
+        self.framing = match framing.declared(self.version)? {
+            Framing::UntilClose => return Err(ProtocolError::TransferEncoding),
+            _ if framing.has_other_coding => return Err(ProtocolError::UnsupportedCoding),
+            framing => framing,
+        };
         self.target.clear();
         if target.starts_with('/') {
             self.target.push_str(target);
@@ -62,45 +82,35 @@ impl RequestHead {
         Ok(Some(length))
     }
 
-    #[inline]
-    fn read_fields(&mut self, fields: &[httparse::Header<'_>]) -> Result<(), ProtocolError> {
-        let mut framing = FramingFields::default();
-        let mut has_host = false;
-        self.expects_continue = false;
-        for field in fields {
-            let name = field.name.as_bytes();
-            if is_word(name, b"host") {
-                if has_host || !is_host(field.value) {
-                    return Err(ProtocolError::Host);
-                }
-                has_host = true;
-            } else if is_word(name, b"expect") {
-                self.read_expectations(field.value)?;
-            } else {
-                framing.note(name, field.value)?;
-            }
-        }
-        if !has_host && self.version == Version::HTTP_11 {
-            return Err(ProtocolError::Host);
-        }
-        self.keep_alive = framing.keep_alive(self.version);
-        self.framing = match framing.declared(self.version)? {
-            Framing::UntilClose => return Err(ProtocolError::TransferEncoding),
-            _ if framing.has_other_coding => return Err(ProtocolError::UnsupportedCoding),
-            framing => framing,
+    /// Sets the method and the version, and returns the target.
+    #[inline(always)]
+    fn read_request_line<'input>(
+        &mut self,
+        input: &'input [u8],
+        line: Range<usize>,
+    ) -> Result<&'input str, ProtocolError> {
+        const FAULT: ProtocolError = ProtocolError::RequestLine;
+        let word_end = |start| scan(input, start, |byte| byte <= b' ');
+        let start = if input[line.clone()].starts_with(b"GET ") {
+            self.method = Method::GET;
+            line.start + 4
+        } else {
+            let end = word_end(line.start);
+            let method = input[line.start..=end].strip_suffix(b" ").ok_or(FAULT)?;
+            self.method = Method::from_bytes(method).map_err(|_| FAULT)?;
+            end + 1
         };
-        Ok(())
-    }
-
-    fn read_expectations(&mut self, value: &[u8]) -> Result<(), ProtocolError> {
-        for expectation in list(value) {
-            if !expectation.eq_ignore_ascii_case(b"100-continue") {
-                return Err(ProtocolError::Expectation);
+        let end = word_end(start);
+        self.version = match &input[end..line.end] {
+            rest if rest == b" HTTP/1.1" => Version::HTTP_11,
+            b" HTTP/1.0" => Version::HTTP_10,
+            // A later minor version is taken for the latest known (RFC 9110, section 2.5).
+            [b' ', b'H', b'T', b'T', b'P', b'/', major @ b'0'..=b'9', b'.', b'0'..=b'9'] => {
+                (*major == b'1').then_some(Version::HTTP_11).ok_or(ProtocolError::Version)?
             }
-            // An HTTP/1.0 client would take the interim response for the final one.
-            self.expects_continue = self.version == Version::HTTP_11;
-        }
-        Ok(())
+            _ => return Err(FAULT),
+        };
+        str::from_utf8(&input[start..end]).map_err(|_| ProtocolError::Target)
     }
 
     /// The asterisk, authority and absolute forms (RFC 9112, section 3.2).
@@ -126,11 +136,11 @@ impl RequestHead {
     }
 }
 
-/// httparse has one error for a version that it does not speak and for nonsense in its place.
-#[cold]
-fn name_version_fault(input: &[u8]) -> ProtocolError {
-    match input.splitn(3, |&byte| byte == b' ').nth(2) {
-        Some([b'H', b'T', b'T', b'P', b'/', b'0'..=b'9', ..]) => ProtocolError::Version,
-        _ => ProtocolError::RequestLine,
+/// Whether the value of an `Expect` field asks for `100 Continue`.
+fn read_expectations(value: &[u8]) -> Result<bool, ProtocolError> {
+    if list(value).all(|expectation| expectation.eq_ignore_ascii_case(b"100-continue")) {
+        Ok(list(value).next().is_some())
+    } else {
+        Err(ProtocolError::Expectation)
     }
 }

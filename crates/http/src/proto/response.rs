@@ -1,10 +1,9 @@
 //! The head of a response, read as RFC 9112 asks of a client.
 
 use http::{Method, StatusCode, Version};
-use httparse::{ParserConfig, Status};
 
 use super::framing::FramingFields;
-use super::head::{FieldRoom, name_fault, version};
+use super::lines::Lines;
 use super::{Framing, ProtocolError};
 use crate::Headers;
 
@@ -32,27 +31,33 @@ impl ResponseHead {
 }
 
 #[inline]
-pub(super) fn parse<'input>(
-    input: &'input [u8],
-    room: &mut FieldRoom<'input>,
+pub(super) fn parse(
+    input: &[u8],
+    most_fields: usize,
     method: &Method,
     headers: Option<&mut Headers>,
 ) -> Result<Option<ResponseHead>, ProtocolError> {
-    let mut parsed = httparse::Response::new(&mut []);
-    let config = ParserConfig::default();
-    let length = match config.parse_response_with_uninit_headers(&mut parsed, input, room) {
-        Ok(Status::Complete(length)) => length,
-        Ok(Status::Partial) => return Ok(None),
-        Err(error) => return Err(name_fault(error, ProtocolError::StatusLine)),
+    let mut lines = Lines::new(input);
+    let Some(line) = lines.first(ProtocolError::StatusLine)? else {
+        // Another protocol's greeting need have no line end.
+        let is_http = input.trim_ascii_start().iter().zip(b"HTTP/").all(|(got, want)| got == want);
+        return if is_http { Ok(None) } else { Err(ProtocolError::StatusLine) };
     };
-    let status = StatusCode::from_u16(parsed.code.unwrap_or_default())
-        .map_err(|_| ProtocolError::StatusLine)?;
-    let version = version(parsed.version);
+    let (version, status) = read_status_line(&input[line]).ok_or(ProtocolError::StatusLine)?;
 
     let mut fields = FramingFields::default();
-    for field in &*parsed.headers {
-        fields.note(field.name.as_bytes(), field.value)?;
+    let mut kept = headers.map(Headers::refill);
+    let length = lines.fields(most_fields, |name, value| {
+        if let Some(kept) = &mut kept {
+            kept.add_span(name.clone(), value.clone());
+        }
+        fields.note(&input[name], &input[value])
+    });
+    if let Some(kept) = kept {
+        kept.set_head(input, length);
     }
+    let Some(length) = length? else { return Ok(None) };
+
     let leaves_http = status == StatusCode::SWITCHING_PROTOCOLS
         || (method == Method::CONNECT && status.is_success());
     let framing = if leaves_http || method == Method::HEAD || status_forbids_body(status) {
@@ -64,10 +69,18 @@ pub(super) fn parse<'input>(
         }
     };
     let keep_alive = fields.keep_alive(version) && framing != Framing::UntilClose && !leaves_http;
-    if let Some(headers) = headers {
-        headers.set_parsed(&input[..length], parsed.headers);
-    }
     Ok(Some(ResponseHead { length, status, version, framing, keep_alive }))
+}
+
+#[inline]
+fn read_status_line(line: &[u8]) -> Option<(Version, StatusCode)> {
+    let (version, code) = match line.strip_prefix(b"HTTP/1.")? {
+        [b'0', b' ', code @ ..] => (Version::HTTP_10, code),
+        [b'1'..=b'9', b' ', code @ ..] => (Version::HTTP_11, code),
+        _ => return None,
+    };
+    let (code, [] | [b' ', ..]) = code.split_first_chunk::<3>()? else { return None };
+    Some((version, StatusCode::from_bytes(code).ok()?))
 }
 
 /// Whether a response with `status` ends at its head, whatever its fields say.

@@ -24,7 +24,7 @@ fn damage(rng: &mut Rng, message: &[u8]) -> Vec<u8> {
     let mut message = message.to_vec();
     for _ in 0..rng.usize(1..4) {
         let at = rng.usize(..message.len());
-        let byte = rng.choice(*b"\r\n\0 \t:;,0fx\xff").unwrap();
+        let byte = rng.choice(*b"\r\n\0 \t:;,0fx\xff\x7f\x1f_@[").unwrap();
         match rng.u8(..3) {
             0 => message[at] = byte,
             1 => message.insert(at, byte),

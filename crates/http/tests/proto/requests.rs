@@ -76,6 +76,28 @@ fn a_damaged_head_is_accepted_alike_whole_and_byte_by_byte() {
 }
 
 #[test]
+fn a_damaged_head_is_read_as_httparse_reads_it() {
+    for_seeds(20_000, |rng| {
+        let text = generate(rng).0;
+        let input = damage(rng, text.as_bytes());
+        let mut fields = [httparse::EMPTY_HEADER; 32];
+        let mut theirs = httparse::Request::new(&mut fields);
+        let length = theirs.parse(&input).ok().filter(|status| status.is_complete());
+        match parse_cut(&input, HeadLimits::default(), []) {
+            Ok(Some((ours, head))) if length.is_some() => {
+                assert_eq!(ours, length.unwrap().unwrap());
+                assert_eq!((theirs.method, theirs.path), (Some(head.method.as_str()), Some(&*head.target)));
+                assert!(head.headers.iter().eq(theirs.headers.iter().map(|field| (field.name, field.value))));
+            }
+            Ok(None) | Err(ProtocolError::RequestLine | ProtocolError::Header) => assert_eq!(length, None),
+            Ok(Some(_)) => panic!("only we accept {}", input.escape_ascii()),
+            // httparse does not look at what fields and targets mean.
+            Err(_) => {}
+        }
+    });
+}
+
+#[test]
 fn ambiguous_framing_is_refused() {
     use ProtocolError::*;
     for (fields, error) in [

@@ -1,0 +1,231 @@
+//! The body of a request or a response: bytes that are all there, or a stream of them.
+
+use std::borrow::Cow;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
+
+use bytes::Bytes;
+use futures_core::Stream;
+use http::StatusCode;
+
+use crate::{Error, Result};
+
+/// A declared length is only a claim, so no more than this is set aside before the bytes come.
+const MAX_RESERVED_BYTES: u64 = 1024 * 1024;
+
+/// The body of a request or a response.
+///
+/// It converts from text and bytes, and [`from_stream`](Self::from_stream) makes one that is sent
+/// as it is produced. A request's body can be a response's, which streams it back.
+#[derive(Default)]
+pub struct Body(pub(crate) Kind);
+
+pub(crate) enum Kind {
+    Whole(Whole),
+    Streamed { source: Pin<Box<dyn Source>>, length: Option<u64> },
+}
+
+/// Bytes in the form in which they came: turning a `Vec` into `Bytes` may allocate.
+pub(crate) enum Whole {
+    Static(&'static [u8]),
+    Owned(Vec<u8>),
+    Shared(Bytes),
+}
+
+/// Where the chunks of a streamed body come from.
+pub(crate) trait Source {
+    fn poll_chunk(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes>>>;
+
+    /// Appends the next chunk to `out`. A source that must copy anyway can save a copy here.
+    fn poll_append(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        out: &mut Vec<u8>,
+    ) -> Poll<Option<Result<()>>> {
+        self.poll_chunk(cx).map_ok(|chunk| out.extend_from_slice(&chunk))
+    }
+}
+
+impl<S, B, E> Source for S
+where
+    S: Stream<Item = Result<B, E>>,
+    B: Into<Bytes>,
+    E: Into<Error>,
+{
+    fn poll_chunk(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes>>> {
+        self.poll_next(cx).map_ok(Into::into).map_err(Into::into)
+    }
+}
+
+impl Body {
+    /// No bytes.
+    pub fn empty() -> Self {
+        Self::default()
+    }
+
+    /// A body that is sent chunk by chunk, no faster than the client reads.
+    ///
+    /// The stream is dropped if the client leaves. If it fails or panics after the head has been
+    /// sent, the connection ends in a way that the client cannot take for a complete reply.
+    pub fn from_stream<B: Into<Bytes>, E: Into<Error>>(
+        stream: impl Stream<Item = Result<B, E>> + 'static,
+    ) -> Self {
+        Self(Kind::Streamed { source: Box::pin(stream), length: None })
+    }
+
+    /// Like [`from_stream`](Self::from_stream), for a stream that has exactly `length` bytes. It is
+    /// sent with a `Content-Length`, and has failed if it turns out longer or shorter.
+    pub fn from_sized_stream<B: Into<Bytes>, E: Into<Error>>(
+        length: u64,
+        stream: impl Stream<Item = Result<B, E>> + 'static,
+    ) -> Self {
+        Self(Kind::Streamed { source: Box::pin(stream), length: Some(length) })
+    }
+
+    /// How many bytes are left, if that is known.
+    #[inline]
+    pub fn length(&self) -> Option<u64> {
+        match &self.0 {
+            Kind::Whole(whole) => Some(whole.as_slice().len() as u64),
+            Kind::Streamed { length, .. } => *length,
+        }
+    }
+
+    /// The next bytes, or `None` at the end. A client is read no faster than this is called.
+    ///
+    /// Dropping the future loses nothing.
+    ///
+    /// # Errors
+    /// For a request's body: status 400 if it is malformed or cut short, and 408 if it stalls.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
+        poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await.transpose()
+    }
+
+    /// All the bytes that are left.
+    ///
+    /// Dropping the future drops the body, with what was gathered.
+    ///
+    /// # Errors
+    /// Status 413 if there are more than `limit_bytes`; where the length is declared, before any
+    /// are read. Otherwise as for [`chunk`](Self::chunk).
+    pub async fn bytes(self, limit_bytes: usize) -> Result<Bytes> {
+        let check = |length: u64| {
+            if length <= limit_bytes as u64 {
+                return Ok(());
+            }
+            let message = format!("the body is over the limit of {limit_bytes} bytes");
+            Err(Error::new(StatusCode::PAYLOAD_TOO_LARGE, message))
+        };
+        let declared = self.length().unwrap_or(0);
+        check(declared)?;
+        let mut source = match self.0 {
+            Kind::Whole(whole) => return Ok(whole.into_bytes()),
+            Kind::Streamed { source, .. } => source,
+        };
+        let mut all = Vec::with_capacity(declared.min(MAX_RESERVED_BYTES) as usize);
+        while let Some(step) = poll_fn(|cx| source.as_mut().poll_append(cx, &mut all)).await {
+            step?;
+            check(all.len() as u64)?;
+        }
+        Ok(all.into())
+    }
+}
+
+impl Stream for Body {
+    type Item = Result<Bytes>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Kind::Streamed { source, length } = &mut self.0 else {
+            return Poll::Ready(match mem::take(&mut self.0) {
+                Kind::Whole(whole) if !whole.as_slice().is_empty() => Some(Ok(whole.into_bytes())),
+                _ => None,
+            });
+        };
+        let next = ready!(source.as_mut().poll_chunk(cx));
+        match (&next, length) {
+            (Some(Ok(chunk)), Some(left)) => *left = left.saturating_sub(chunk.len() as u64),
+            // Many streams panic if they are polled after their end.
+            (None, _) => *self = Self::empty(),
+            _ => {}
+        }
+        Poll::Ready(next)
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").field("length", &self.length()).finish_non_exhaustive()
+    }
+}
+
+impl Default for Kind {
+    #[inline]
+    fn default() -> Self {
+        Self::Whole(Whole::Static(b""))
+    }
+}
+
+impl Whole {
+    #[inline]
+    pub(crate) fn as_slice(&self) -> &[u8] {
+        match self {
+            Self::Static(bytes) => bytes,
+            Self::Owned(bytes) => bytes,
+            Self::Shared(bytes) => bytes,
+        }
+    }
+
+    pub(crate) fn into_bytes(self) -> Bytes {
+        match self {
+            Self::Static(bytes) => bytes.into(),
+            Self::Owned(bytes) => bytes.into(),
+            Self::Shared(bytes) => bytes,
+        }
+    }
+}
+
+impl From<&'static [u8]> for Body {
+    #[inline]
+    fn from(bytes: &'static [u8]) -> Self {
+        Self(Kind::Whole(Whole::Static(bytes)))
+    }
+}
+
+impl From<Vec<u8>> for Body {
+    #[inline]
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Kind::Whole(Whole::Owned(bytes)))
+    }
+}
+
+impl From<Bytes> for Body {
+    #[inline]
+    fn from(bytes: Bytes) -> Self {
+        Self(Kind::Whole(Whole::Shared(bytes)))
+    }
+}
+
+impl From<&'static str> for Body {
+    #[inline]
+    fn from(text: &'static str) -> Self {
+        text.as_bytes().into()
+    }
+}
+
+impl From<String> for Body {
+    #[inline]
+    fn from(text: String) -> Self {
+        text.into_bytes().into()
+    }
+}
+
+impl From<Cow<'static, str>> for Body {
+    fn from(text: Cow<'static, str>) -> Self {
+        match text {
+            Cow::Borrowed(text) => text.into(),
+            Cow::Owned(text) => text.into(),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! What a handler answers with.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use http::StatusCode;
+
+use crate::{Body, Headers, Result};
+
+const TEXT: &str = "text/plain; charset=utf-8";
+const BINARY: &str = "application/octet-stream";
+
+/// A status, header fields and a body.
+///
+/// The server adds `Date`, and works out `Content-Length`, `Transfer-Encoding` and `Connection`.
+/// Of those three it takes from the handler only `Connection: close`, and a `Content-Length` for a
+/// stream or for an empty reply to `HEAD`. It sends no body with 204, 205 or 304, or after `HEAD`.
+///
+/// ```
+/// use corering_http::{Response, Router, StatusCode};
+///
+/// let router = Router::new().post("/notes", async |_| {
+///     Response::new(r#"{"id":7}"#)
+///         .with_status(StatusCode::CREATED)
+///         .with_header("content-type", "application/json")?
+///         .with_header("location", "/notes/7")
+/// });
+/// ```
+#[derive(Debug, Default)]
+pub struct Response {
+    pub(crate) status: StatusCode,
+    pub(crate) headers: Headers,
+    pub(crate) body: Body,
+}
+
+impl Response {
+    /// A 200 with `body` and no header fields.
+    #[inline]
+    pub fn new(body: impl Into<Body>) -> Self {
+        Self { status: StatusCode::OK, headers: Headers::new(), body: body.into() }
+    }
+
+    #[inline]
+    fn typed(content_type: &'static str, body: impl Into<Body>) -> Self {
+        Self { status: StatusCode::OK, headers: Headers::of_type(content_type), body: body.into() }
+    }
+
+    /// Sets the status. A 1xx cannot end an exchange, so the client would get a 500.
+    #[must_use]
+    pub fn with_status(mut self, status: StatusCode) -> Self {
+        self.status = status;
+        self
+    }
+
+    /// Sets a header field, in place of any values that it had. To repeat a field, such as
+    /// `Set-Cookie`, use [`Headers::append`].
+    ///
+    /// # Errors
+    /// An internal error if the name is not a token, or the value has a line break or another
+    /// control character.
+    #[track_caller]
+    pub fn with_header(mut self, name: &str, value: impl AsRef<[u8]>) -> Result<Self> {
+        self.headers.insert(name, value)?;
+        Ok(self)
+    }
+
+    /// The status.
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    /// The header fields.
+    pub fn headers(&self) -> &Headers {
+        &self.headers
+    }
+
+    /// The header fields, to change.
+    pub fn headers_mut(&mut self) -> &mut Headers {
+        &mut self.headers
+    }
+
+    /// The body, to read or replace.
+    pub fn body_mut(&mut self) -> &mut Body {
+        &mut self.body
+    }
+}
+
+/// What a handler can return.
+///
+/// | Type | Response |
+/// |---|---|
+/// | `&'static str`, `String`, `Cow<'static, str>` | 200, `text/plain; charset=utf-8` |
+/// | `&'static [u8]`, `Vec<u8>`, [`Bytes`], [`Body`] | 200, `application/octet-stream` |
+/// | `()` | 200 with no body |
+/// | [`StatusCode`] | That status with no body |
+/// | `(StatusCode, T)` | `T`, with that status in place of 200 |
+/// | [`Result<T>`](Result) | `T`, or the [`Error`](crate::Error)'s response |
+pub trait IntoResponse {
+    /// Makes the response.
+    fn into_response(self) -> Response;
+}
+
+impl IntoResponse for Response {
+    #[inline]
+    fn into_response(self) -> Response {
+        self
+    }
+}
+
+impl IntoResponse for () {
+    fn into_response(self) -> Response {
+        Response::default()
+    }
+}
+
+impl IntoResponse for StatusCode {
+    fn into_response(self) -> Response {
+        Response::default().with_status(self)
+    }
+}
+
+impl<T: IntoResponse> IntoResponse for (StatusCode, T) {
+    fn into_response(self) -> Response {
+        let response = self.1.into_response();
+        // A failure inside must not go out under a status of success.
+        if response.status == StatusCode::OK { response.with_status(self.0) } else { response }
+    }
+}
+
+// With a single error type here, a closure that uses `?` needs no annotation.
+impl<T: IntoResponse> IntoResponse for Result<T> {
+    #[inline]
+    fn into_response(self) -> Response {
+        self.map_or_else(IntoResponse::into_response, IntoResponse::into_response)
+    }
+}
+
+macro_rules! respond_as {
+    ($content_type:expr => $($body:ty),+) => {$(
+        impl IntoResponse for $body {
+            #[inline]
+            fn into_response(self) -> Response {
+                Response::typed($content_type, self)
+            }
+        }
+    )+};
+}
+
+respond_as!(TEXT => &'static str, String, Cow<'static, str>);
+respond_as!(BINARY => &'static [u8], Vec<u8>, Bytes, Body);

@@ -1,0 +1,295 @@
+//! One connection, from request to request.
+//!
+//! Requests are handled one at a time, so replies keep their order. Those that are pipelined and
+//! need not wait are all answered in one poll, and leave in one send. An idle connection is this
+//! future and its [`Link`]; everything for a request comes from the worker's free lists.
+
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+use std::{io, mem};
+
+use corering_net::{ReadHalf, WriteHalf};
+use corering_server::Stopping;
+use http::StatusCode;
+
+use super::incoming;
+use super::link::{Link, Upload};
+use super::outgoing::{Outgoing, Progress};
+use super::reply::{self, Sent, Terms};
+use super::timer::{Timer, Wait};
+use crate::handler::{Started, Waiting};
+use crate::proto::{Framing, HeadLimits, HeadParser, ProtocolError};
+use crate::{Error, IntoResponse, Request, Response, Router};
+
+/// How long an idle connection stays when the server stops. A request that is already on its way
+/// is then answered with `Connection: close`, not lost.
+const LAST_CALL: Duration = Duration::from_millis(100);
+
+/// The outbox wakes nobody for a partial send, so progress is looked for this many times in each
+/// stall timeout.
+const STALL_CHECKS: u8 = 4;
+
+pub(super) struct Connection<'a> {
+    router: &'a Router,
+    link: Rc<Link>,
+    state: State,
+    parser: HeadParser,
+    timer: Timer,
+    stopping: Stopping,
+    /// What the outbox held when the wait for room last saw progress, and the checks since.
+    stalled_bytes: usize,
+    stall_checks: u8,
+}
+
+enum State {
+    /// Waits for a request, or for the rest of its head.
+    Reading,
+    Handling(Waiting, Terms),
+    Streaming(Box<Outgoing>),
+    /// Reads past a body that the handler left, to reach the next request.
+    Discarding,
+    /// Has sent its last reply, and reads on so that an upload is not reset before that is seen.
+    Lingering,
+    Closed,
+}
+
+impl Future for Connection<'_> {
+    type Output = io::Result<()>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let this = self.get_mut();
+        loop {
+            let next = match &mut this.state {
+                State::Reading => ready!(this.poll_requests(cx))?,
+                State::Handling(handler, terms) => {
+                    let (response, terms) = (ready!(handler.as_mut().poll(cx)), *terms);
+                    this.reply(cx, terms, response)?
+                }
+                State::Streaming(_) => ready!(this.poll_stream(cx))?,
+                State::Discarding => ready!(this.poll_discard(cx))?,
+                State::Lingering => ready!(this.poll_linger(cx))?,
+                State::Closed => return Poll::Ready(Ok(())),
+            };
+            this.state = next;
+            this.timer.clear();
+        }
+    }
+}
+
+impl<'a> Connection<'a> {
+    pub(super) fn new(router: &'a Router, (reader, writer): (ReadHalf, WriteHalf)) -> Self {
+        Self {
+            router,
+            link: Rc::new(Link::new(reader, writer, Rc::clone(&router.limits))),
+            state: State::Reading,
+            parser: HeadParser::default(),
+            timer: Timer::new(),
+            stopping: Stopping::default(),
+            stalled_bytes: 0,
+            stall_checks: 0,
+        }
+    }
+
+    /// Answers requests until one needs another state.
+    fn poll_requests(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<State>> {
+        loop {
+            ready!(self.poll_room(cx))?;
+            let (request, terms) = match self.take_request() {
+                Ok(Some(taken)) => taken,
+                Ok(None) => match ready!(self.poll_input(cx))? {
+                    None => continue,
+                    Some(state) => return Poll::Ready(Ok(state)),
+                },
+                Err(error) => return Poll::Ready(self.refuse(cx, Error::malformed(error))),
+            };
+            self.timer.clear();
+            match self.router.start(request, cx) {
+                Started::Done(response) => match self.reply(cx, terms, response)? {
+                    State::Reading => {}
+                    state => return Poll::Ready(Ok(state)),
+                },
+                Started::Waiting(handler) => return Poll::Ready(Ok(State::Handling(handler, terms))),
+            }
+        }
+    }
+
+    /// The next request, if all of its head has arrived.
+    #[inline]
+    fn take_request(&mut self) -> Result<Option<(Request, Terms)>, ProtocolError> {
+        let mut intake = self.link.intake.borrow_mut();
+        let reader = &mut intake.reader;
+        // Some clients send a line end after a body. It must not start the clock of a head.
+        while let [b'\n', ..] | [b'\r', b'\n', ..] = reader.buffer() {
+            reader.consume(1);
+            self.parser = HeadParser::default();
+        }
+        if reader.buffer().is_empty() {
+            return Ok(None);
+        }
+        let limits = &self.router.limits;
+        let limits = HeadLimits { bytes: limits.head_bytes, fields: limits.header_fields };
+        let mut request = Request::blank(&self.link);
+        let parts = request.parts_mut();
+        let Some(length) = self.parser.request(reader.buffer(), limits, &mut parts.head)? else {
+            return Ok(None);
+        };
+        reader.consume(length);
+        drop(intake);
+        if parts.head.framing != Framing::None {
+            parts.body.set(Some(incoming::open(&self.link, &parts.head)?));
+        }
+        let terms = Terms::of(&parts.head);
+        Ok(Some((request, terms)))
+    }
+
+    /// Waits for more of a head. Gives `None` when some has come, and a state if none will.
+    #[inline]
+    fn poll_input(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<State>>> {
+        let mut intake = self.link.intake.borrow_mut();
+        let is_idle = intake.reader.buffer().is_empty();
+        let filled = intake.reader.poll_fill_more(cx)?;
+        drop(intake);
+        let limits = &self.router.limits;
+        let refusal = match filled {
+            Poll::Ready(1..) => return Poll::Ready(Ok(None)),
+            Poll::Ready(0) if is_idle => return Poll::Ready(Ok(Some(State::Closed))),
+            Poll::Ready(0) => Error::malformed(ProtocolError::Incomplete),
+            Poll::Pending if is_idle => {
+                let (wait, limit) = match Pin::new(&mut self.stopping).poll(cx) {
+                    Poll::Ready(()) => (Wait::LastRequest, LAST_CALL),
+                    Poll::Pending => (Wait::Request, limits.idle_timeout),
+                };
+                ready!(self.timer.poll(cx, wait, limit));
+                return Poll::Ready(Ok(Some(State::Closed)));
+            }
+            Poll::Pending => {
+                ready!(self.timer.poll(cx, Wait::RestOfHead, limits.head_timeout));
+                Error::new(StatusCode::REQUEST_TIMEOUT, "the head took too long to arrive")
+            }
+        };
+        Poll::Ready(self.refuse(cx, refusal).map(Some))
+    }
+
+    /// Ready while the outbox is below its high-water mark. It also charges the fairness budget.
+    #[inline]
+    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        match self.link.writer.poll_ready(cx) {
+            Poll::Pending => self.poll_stall(cx).map(Err),
+            ready => ready,
+        }
+    }
+
+    /// Resets a client that takes nothing for the stall timeout.
+    fn poll_stall(&mut self, cx: &mut Context<'_>) -> Poll<io::Error> {
+        let queued = self.link.writer.queued();
+        if !self.timer.is_running(Wait::Room) || queued != self.stalled_bytes {
+            (self.stalled_bytes, self.stall_checks) = (queued, 0);
+            self.timer.clear();
+        }
+        let interval = self.router.limits.stall_timeout / STALL_CHECKS.into();
+        while self.stall_checks < STALL_CHECKS {
+            ready!(self.timer.poll(cx, Wait::Room, interval));
+            self.stall_checks += 1;
+            self.timer.clear();
+        }
+        self.link.writer.abort();
+        Poll::Ready(io::Error::new(io::ErrorKind::TimedOut, "the client has stopped reading"))
+    }
+
+    #[cold]
+    fn refuse(&mut self, cx: &mut Context<'_>, error: Error) -> io::Result<State> {
+        self.reply(cx, Terms::UNREADABLE, error.into_response())
+    }
+
+    #[inline]
+    fn reply(&self, cx: &mut Context<'_>, terms: Terms, response: Response) -> io::Result<State> {
+        Ok(match reply::send(&self.link, cx, terms, response)? {
+            Sent::Whole { keep_alive } => self.after_reply(keep_alive),
+            Sent::Head(outgoing) => State::Streaming(outgoing),
+        })
+    }
+
+    #[inline]
+    fn after_reply(&self, keep_alive: bool) -> State {
+        match self.link.upload() {
+            Upload::Complete if keep_alive => State::Reading,
+            Upload::Abandoned if keep_alive => State::Discarding,
+            Upload::Abandoned => State::Lingering,
+            Upload::Complete | Upload::Held | Upload::Broken => State::Closed,
+        }
+    }
+
+    fn poll_stream(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<State>> {
+        loop {
+            ready!(self.poll_room(cx))?;
+            let State::Streaming(outgoing) = &mut self.state else { unreachable!("it is streaming") };
+            let writer = &self.link.writer;
+            match outgoing.advance(writer, cx)? {
+                Progress::More => {
+                    self.timer.clear();
+                    continue;
+                }
+                Progress::Finished => {
+                    let keep_alive = outgoing.keep_alive;
+                    // The stream may hold the request's body, which has to be let go first.
+                    drop(mem::replace(&mut self.state, State::Closed));
+                    return Poll::Ready(Ok(self.after_reply(keep_alive)));
+                }
+                Progress::Quiet => {
+                    ready!(writer.poll_closed(cx));
+                    ready!(self.timer.poll(cx, Wait::Chunk, self.router.limits.half_close_timeout));
+                }
+                Progress::Failed => {}
+            }
+            if outgoing.ends_with_connection() {
+                writer.abort();
+            }
+            return Poll::Ready(Ok(State::Closed));
+        }
+    }
+
+    fn poll_discard(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<State>> {
+        let intake = &mut *self.link.intake.borrow_mut();
+        while intake.decode(|_| {}).is_ok() && intake.upload != Upload::Complete {
+            match intake.reader.poll_fill_more(cx)? {
+                Poll::Ready(1..) => self.timer.clear(),
+                Poll::Ready(0) => break,
+                Poll::Pending if Pin::new(&mut self.stopping).poll(cx).is_ready() => break,
+                Poll::Pending => {
+                    ready!(self.timer.poll(cx, Wait::Body, self.router.limits.stall_timeout));
+                    break;
+                }
+            }
+        }
+        let is_complete = intake.upload == Upload::Complete;
+        Poll::Ready(Ok(if is_complete { State::Reading } else { State::Closed }))
+    }
+
+    fn poll_linger(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<State>> {
+        let _ = self.link.writer.poll_shutdown(cx)?;
+        let reader = &mut self.link.intake.borrow_mut().reader;
+        let limit = self.router.limits.linger_timeout;
+        while self.timer.poll(cx, Wait::Close, limit).is_pending()
+            && Pin::new(&mut self.stopping).poll(cx).is_pending()
+        {
+            reader.consume(reader.buffer().len());
+            if ready!(reader.poll_fill_more(cx))? == 0 {
+                break;
+            }
+        }
+        Poll::Ready(Ok(State::Closed))
+    }
+}
+
+impl Drop for Connection<'_> {
+    fn drop(&mut self) {
+        // The server's drain limit ends a connection in any state.
+        if matches!(&self.state, State::Streaming(outgoing) if outgoing.ends_with_connection()) {
+            self.link.writer.abort();
+        }
+        // A request that another task still holds would keep the client waiting for the end.
+        let _ = self.link.writer.poll_shutdown(&mut Context::from_waker(Waker::noop()));
+    }
+}

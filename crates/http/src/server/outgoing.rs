@@ -1,0 +1,98 @@
+//! The streamed body of a reply, from its head to its end.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use corering_net::WriteHalf;
+use futures_core::Stream;
+
+use crate::proto::{Framing, LAST_CHUNK, encode_chunk, encode_chunk_size};
+use crate::{Body, Error, Result};
+
+/// Fewer bytes than this are copied in behind their head. The outbox would copy them anyway.
+pub(super) const COPY_BELOW_BYTES: usize = 4096;
+
+pub(super) struct Outgoing {
+    body: Body,
+    /// A chunk that was produced before the head was sent.
+    first: Option<Bytes>,
+    /// A length counts down to what is still to be sent.
+    framing: Framing,
+    pub(super) keep_alive: bool,
+}
+
+pub(super) enum Progress {
+    /// A chunk has been queued.
+    More,
+    /// The stream has nothing now, and will wake the task.
+    Quiet,
+    Finished,
+    /// The reply cannot be completed.
+    Failed,
+}
+
+/// Asks the user's stream for a chunk.
+pub(super) fn poll_chunk(body: &mut Body, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>>> {
+    Error::catch(|| Pin::new(body).poll_next(cx))?.map(Option::transpose)
+}
+
+impl Outgoing {
+    pub(super) fn new(body: Body, first: Option<Bytes>, framing: Framing, keep_alive: bool) -> Self {
+        Self { body, first, framing, keep_alive }
+    }
+
+    /// Queues the next chunk or the end, if the stream has it.
+    pub(super) fn advance(
+        &mut self,
+        writer: &WriteHalf,
+        cx: &mut Context<'_>,
+    ) -> io::Result<Progress> {
+        let next = match self.first.take() {
+            Some(chunk) => Ok(Some(chunk)),
+            None => match poll_chunk(&mut self.body, cx) {
+                Poll::Ready(next) => next,
+                Poll::Pending => return Ok(Progress::Quiet),
+            },
+        };
+        let is_chunked = self.framing == Framing::Chunked;
+        match next.and_then(|next| self.count(next)) {
+            Ok(Some(chunk)) if !is_chunked => writer.queue_shared(chunk)?,
+            Ok(Some(chunk)) if chunk.len() < COPY_BELOW_BYTES => {
+                writer.queue_with(|out| encode_chunk(out, &chunk))?;
+            }
+            Ok(Some(chunk)) => {
+                writer.queue_with(|out| encode_chunk_size(out, chunk.len()))?;
+                writer.queue_shared(chunk)?;
+                writer.queue(b"\r\n")?;
+            }
+            Ok(None) if is_chunked => return writer.queue(LAST_CHUNK).map(|()| Progress::Finished),
+            Ok(None) => return Ok(Progress::Finished),
+            Err(error) => {
+                error.log();
+                return Ok(Progress::Failed);
+            }
+        }
+        Ok(Progress::More)
+    }
+
+    /// Holds the stream to its declared length, so that no byte of it can pass for another reply.
+    fn count(&mut self, next: Option<Bytes>) -> Result<Option<Bytes>> {
+        let Framing::Length(left) = &mut self.framing else { return Ok(next) };
+        match &next {
+            Some(chunk) if chunk.len() as u64 <= *left => *left -= chunk.len() as u64,
+            Some(_) => return Err(Error::internal("a body is longer than its declared length")),
+            None if *left > 0 => {
+                return Err(Error::internal(format!("a body is {left} bytes short of its length")));
+            }
+            None => {}
+        }
+        Ok(next)
+    }
+
+    /// Whether a client would take a clean close for the end of this body.
+    pub(super) fn ends_with_connection(&self) -> bool {
+        self.framing == Framing::UntilClose
+    }
+}

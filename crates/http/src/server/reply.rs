@@ -1,0 +1,153 @@
+//! Turning a handler's response into bytes in the outbox: its framing, and its connection's fate.
+
+use std::io;
+use std::task::{Context, Poll};
+
+use http::{Method, StatusCode, Version};
+
+use super::date;
+use super::link::{Link, Upload};
+use super::outgoing::{self, COPY_BELOW_BYTES, Outgoing};
+use crate::body::Kind;
+use crate::proto::grammar::{decimal, is_word, list};
+use crate::proto::{Framing, Persistence, RequestHead, encode_response_head, status_forbids_body};
+use crate::{Body, Error, Headers, IntoResponse, Response};
+
+/// What a request means for its reply.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    is_head: bool,
+    is_http_10: bool,
+    keep_alive: bool,
+}
+
+impl Terms {
+    /// For a request that could not be read.
+    pub(super) const UNREADABLE: Self = Self { is_head: false, is_http_10: false, keep_alive: false };
+
+    #[inline]
+    pub(super) fn of(head: &RequestHead) -> Self {
+        Self {
+            is_head: head.method == Method::HEAD,
+            is_http_10: head.version == Version::HTTP_10,
+            keep_alive: head.keep_alive,
+        }
+    }
+}
+
+/// How far a reply has come.
+pub(super) enum Sent {
+    Whole { keep_alive: bool },
+    Head(Box<Outgoing>),
+}
+
+/// Queues `response`, or the head of it if its body is a stream.
+#[inline]
+pub(super) fn send(
+    link: &Link,
+    cx: &mut Context<'_>,
+    terms: Terms,
+    response: Response,
+) -> io::Result<Sent> {
+    let Response { status, headers, body } = &response;
+    if let Kind::Whole(whole) = &body.0
+        && let bytes = whole.as_slice()
+        && bytes.len() < COPY_BELOW_BYTES
+        && sends_body(terms, *status)
+    {
+        let framing = Framing::Length(bytes.len() as u64);
+        let keep_alive = queue(link, terms, *status, headers, framing, Some(bytes))?;
+        return Ok(Sent::Whole { keep_alive });
+    }
+    send_any(link, cx, terms, response)
+}
+
+#[inline]
+fn sends_body(terms: Terms, status: StatusCode) -> bool {
+    !terms.is_head && !status_forbids_body(status) && status != StatusCode::RESET_CONTENT
+}
+
+/// The cases that are not a small body, whole.
+fn send_any(
+    link: &Link,
+    cx: &mut Context<'_>,
+    terms: Terms,
+    response: Response,
+) -> io::Result<Sent> {
+    let Response { status, headers, mut body } = response;
+    if status.is_informational() {
+        let error = Error::internal(format!("a handler gave {status} as the final status"));
+        return send(link, cx, terms, error.into_response());
+    }
+    let framing = framing(terms, status, &headers, &body);
+    if !sends_body(terms, status) {
+        drop(body);
+        let keep_alive = queue(link, terms, status, &headers, framing, Some(b""))?;
+        return Ok(Sent::Whole { keep_alive });
+    }
+    if let Kind::Whole(whole) = body.0 {
+        let keep_alive = queue(link, terms, status, &headers, framing, Some(b""))?;
+        link.writer.queue_shared(whole.into_bytes())?;
+        return Ok(Sent::Whole { keep_alive });
+    }
+    // A stream that fails at once can still get a status that says so.
+    let first = match outgoing::poll_chunk(&mut body, cx) {
+        Poll::Ready(Err(error)) => {
+            drop(body);
+            return send(link, cx, terms, error.into_response());
+        }
+        Poll::Ready(Ok(chunk)) => chunk,
+        Poll::Pending => None,
+    };
+    let keep_alive = queue(link, terms, status, &headers, framing, None)?;
+    Ok(Sent::Head(Box::new(Outgoing::new(body, first, framing, keep_alive))))
+}
+
+fn framing(terms: Terms, status: StatusCode, headers: &Headers, body: &Body) -> Framing {
+    let declared = || headers.get("content-length").and_then(decimal);
+    let length = match body.length() {
+        _ if status_forbids_body(status) => return Framing::None,
+        _ if status == StatusCode::RESET_CONTENT => Some(0),
+        Some(0) if terms.is_head => declared().or(Some(0)),
+        length => length.or_else(declared),
+    };
+    match length {
+        Some(length) => Framing::Length(length),
+        None if terms.is_head => Framing::None,
+        None if terms.is_http_10 => Framing::UntilClose,
+        None => Framing::Chunked,
+    }
+}
+
+/// Queues a head and then `bytes`, which is `None` if a stream follows. Returns whether the head
+/// lets the connection stay open.
+#[inline]
+fn queue(
+    link: &Link,
+    terms: Terms,
+    status: StatusCode,
+    headers: &Headers,
+    framing: Framing,
+    bytes: Option<&[u8]>,
+) -> io::Result<bool> {
+    let keep_alive = (link.upload() == Upload::Complete || link.settle_upload(bytes.is_none())?)
+        && terms.keep_alive
+        && framing != Framing::UntilClose
+        && !(headers.has_buffer() && asks_to_close(headers))
+        && !corering_server::is_stopping();
+    let persistence = match (keep_alive, terms.is_http_10) {
+        (true, false) => Persistence::Implied,
+        (true, true) => Persistence::KeepAlive,
+        (false, _) => Persistence::Close,
+    };
+    let date = date::current();
+    link.writer.queue_with(|out| {
+        encode_response_head(out, status, headers, framing, persistence, &date);
+        out.extend_from_slice(bytes.unwrap_or_default());
+    })?;
+    Ok(keep_alive)
+}
+
+fn asks_to_close(headers: &Headers) -> bool {
+    headers.get_all("connection").flat_map(list).any(|option| is_word(option, b"close"))
+}

@@ -1,0 +1,49 @@
+//! A timer that runs only while its owner waits, so that progress costs one store.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use corering_runtime::time::{self, Sleep};
+
+/// What is being waited for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wait {
+    Request,
+    LastRequest,
+    RestOfHead,
+    Body,
+    Room,
+    Chunk,
+    Close,
+}
+
+pub(super) struct Timer {
+    sleep: Sleep,
+    wait: Option<Wait>,
+}
+
+impl Timer {
+    pub(super) fn new() -> Self {
+        Self { sleep: time::sleep_until(time::recent()), wait: None }
+    }
+
+    /// Notes progress: the next wait gets its whole time.
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        self.wait = None;
+    }
+
+    pub(super) fn is_running(&self, wait: Wait) -> bool {
+        self.wait == Some(wait)
+    }
+
+    /// Ready once `wait` has lasted for `limit`.
+    #[inline]
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>, wait: Wait, limit: Duration) -> Poll<()> {
+        if self.wait.replace(wait) != Some(wait) {
+            self.sleep.reset(time::after(time::recent(), limit));
+        }
+        Pin::new(&mut self.sleep).poll(cx)
+    }
+}

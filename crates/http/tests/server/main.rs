@@ -1,0 +1,10 @@
+//! The server on real sockets, spoken to byte by byte.
+
+mod client;
+mod endings;
+mod exchanges;
+mod limits;
+mod routing;
+mod site;
+mod streams;
+mod uploads;

@@ -1,0 +1,112 @@
+//! A running server, with a few routes that every test can use.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use corering_http::{Limits, Request, Router};
+use corering_runtime::time::sleep;
+use corering_server::{Running, Server};
+
+use crate::client::{Client, PATIENCE};
+
+/// A timeout that a test waits out.
+pub(crate) const SHORT: Duration = Duration::from_millis(100);
+
+pub(crate) fn routes() -> Router {
+    Router::new()
+        .get("/", async |_| "hello")
+        .post("/ignore", async |_| "ignored")
+        .post("/echo", async |request: Request| request.bytes().await)
+        .post("/pipe", async |request: Request| request.body())
+        .get("/slow", async |_| {
+            sleep(SHORT).await;
+            "slow"
+        })
+}
+
+pub(crate) struct Site(Running);
+
+impl Site {
+    /// Serves [`routes`] as `extend` changes them.
+    pub(crate) fn with(extend: impl Fn(Router) -> Router + Send + Sync + 'static) -> Self {
+        let server = Server::bind("127.0.0.1:0").workers(1);
+        Self(server.start(async move || Ok(extend(routes()))).unwrap())
+    }
+
+    pub(crate) fn new() -> Self {
+        Self::with(|router| router)
+    }
+
+    pub(crate) fn limited(change: fn(&mut Limits)) -> Self {
+        Self::with(move |router| router.limits(limits(change)))
+    }
+
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.0.local_addr()
+    }
+
+    /// A new connection that has sent `bytes`.
+    pub(crate) fn send(&self, bytes: impl AsRef<[u8]>) -> Client {
+        let mut client = Client::connect(self.address());
+        client.send(bytes);
+        client
+    }
+
+    pub(crate) fn stop(self) {
+        self.0.stop();
+    }
+}
+
+pub(crate) fn limits(change: fn(&mut Limits)) -> Limits {
+    let mut limits = Limits::default();
+    change(&mut limits);
+    limits
+}
+
+/// A count that a test and its handlers share.
+#[derive(Clone, Default)]
+pub(crate) struct Counter(Arc<AtomicUsize>);
+
+impl Counter {
+    /// A counter for the test, and the same one for the server.
+    pub(crate) fn pair() -> (Self, Self) {
+        let counter = Self::default();
+        (counter.clone(), counter)
+    }
+
+    pub(crate) fn add(&self) {
+        self.0.fetch_add(1, Ordering::SeqCst);
+    }
+
+    pub(crate) fn get(&self) -> usize {
+        self.0.load(Ordering::SeqCst)
+    }
+
+    /// Blocks the test until the count is at least `count`.
+    #[track_caller]
+    pub(crate) fn wait_for(&self, count: usize) {
+        let start = Instant::now();
+        while self.get() < count {
+            assert!(start.elapsed() < PATIENCE, "the count stayed at {}", self.get());
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    /// Suspends a handler until the count is at least `count`.
+    pub(crate) async fn reached(&self, count: usize) {
+        while self.get() < count {
+            sleep(Duration::from_millis(2)).await;
+        }
+    }
+}
+
+/// Counts its own drop.
+pub(crate) struct Witness(pub(crate) Counter);
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        self.0.add();
+    }
+}
