@@ -27,6 +27,8 @@
 
 pub use bytes::Bytes;
 #[doc(inline)]
+pub use corering_http as http;
+#[doc(inline)]
 pub use corering_net as net;
 pub use corering_runtime::{
     Backend, Runtime, block_on, spawn, worker_count, worker_index, yield_now,

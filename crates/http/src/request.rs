@@ -44,7 +44,10 @@ impl Parts {
     /// The target without its query.
     #[inline]
     pub(crate) fn path(head: &RequestHead) -> &str {
-        head.target.bytes().position(|byte| byte == b'?').map_or(&head.target, |at| &head.target[..at])
+        head.target
+            .bytes()
+            .position(|byte| byte == b'?')
+            .map_or(&head.target, |at| &head.target[..at])
     }
 }
 

@@ -168,7 +168,8 @@ impl Endpoint {
 
     #[inline]
     fn handler(&self, method: &Method) -> Option<&dyn Handler> {
-        self.exactly(method).or_else(|| self.exactly(&Method::GET).filter(|_| method == Method::HEAD))
+        self.exactly(method)
+            .or_else(|| self.exactly(&Method::GET).filter(|_| method == Method::HEAD))
     }
 
     fn allowed(&self) -> String {

@@ -1,5 +1,7 @@
 //! `corering serve`: the built-in server.
 
+mod routes;
+
 use std::io::{self, Write};
 
 use clap::{Args, ValueEnum};
@@ -12,6 +14,8 @@ use crate::options::{BackendChoice, describe_workers, with_backend};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Protocol {
+    /// Answer on a few routes, which `/` lists
+    Http,
     /// Echo each connection's bytes
     Tcp,
     /// Echo each datagram
@@ -21,7 +25,7 @@ enum Protocol {
 #[derive(Args)]
 pub(crate) struct Serve {
     /// What to serve
-    #[arg(long, value_enum, ignore_case = true, default_value = "tcp")]
+    #[arg(long, value_enum, ignore_case = true, default_value = "http")]
     protocol: Protocol,
     /// The address to listen on; port 0 picks a free port
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
@@ -40,6 +44,9 @@ pub(crate) struct Serve {
 impl Serve {
     pub(crate) fn run(&self) -> io::Result<()> {
         let (scheme, running) = match self.protocol {
+            Protocol::Http => {
+                ("http", self.start(Server::bind(&self.listen), async || Ok(routes::router()))?)
+            }
             Protocol::Tcp => {
                 ("tcp", self.start(Server::bind(&self.listen), async || Ok(echo_stream))?)
             }

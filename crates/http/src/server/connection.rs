@@ -110,7 +110,9 @@ impl<'a> Connection<'a> {
                     State::Reading => {}
                     state => return Poll::Ready(Ok(state)),
                 },
-                Started::Waiting(handler) => return Poll::Ready(Ok(State::Handling(handler, terms))),
+                Started::Waiting(handler) => {
+                    return Poll::Ready(Ok(State::Handling(handler, terms)));
+                }
             }
         }
     }
@@ -224,7 +226,9 @@ impl<'a> Connection<'a> {
     fn poll_stream(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<State>> {
         loop {
             ready!(self.poll_room(cx))?;
-            let State::Streaming(outgoing) = &mut self.state else { unreachable!("it is streaming") };
+            let State::Streaming(outgoing) = &mut self.state else {
+                unreachable!("it is streaming")
+            };
             let writer = &self.link.writer;
             match outgoing.advance(writer, cx)? {
                 Progress::More => {

@@ -39,7 +39,12 @@ pub(super) fn poll_chunk(body: &mut Body, cx: &mut Context<'_>) -> Poll<Result<O
 }
 
 impl Outgoing {
-    pub(super) fn new(body: Body, first: Option<Bytes>, framing: Framing, keep_alive: bool) -> Self {
+    pub(super) fn new(
+        body: Body,
+        first: Option<Bytes>,
+        framing: Framing,
+        keep_alive: bool,
+    ) -> Self {
         Self { body, first, framing, keep_alive }
     }
 

@@ -23,7 +23,8 @@ pub(super) struct Terms {
 
 impl Terms {
     /// For a request that could not be read.
-    pub(super) const UNREADABLE: Self = Self { is_head: false, is_http_10: false, keep_alive: false };
+    pub(super) const UNREADABLE: Self =
+        Self { is_head: false, is_http_10: false, keep_alive: false };
 
     #[inline]
     pub(super) fn of(head: &RequestHead) -> Self {

@@ -86,10 +86,19 @@ fn a_damaged_head_is_read_as_httparse_reads_it() {
         match parse_cut(&input, HeadLimits::default(), []) {
             Ok(Some((ours, head))) if length.is_some() => {
                 assert_eq!(ours, length.unwrap().unwrap());
-                assert_eq!((theirs.method, theirs.path), (Some(head.method.as_str()), Some(&*head.target)));
-                assert!(head.headers.iter().eq(theirs.headers.iter().map(|field| (field.name, field.value))));
+                assert_eq!(
+                    (theirs.method, theirs.path),
+                    (Some(head.method.as_str()), Some(&*head.target))
+                );
+                assert!(
+                    head.headers
+                        .iter()
+                        .eq(theirs.headers.iter().map(|field| (field.name, field.value)))
+                );
             }
-            Ok(None) | Err(ProtocolError::RequestLine | ProtocolError::Header) => assert_eq!(length, None),
+            Ok(None) | Err(ProtocolError::RequestLine | ProtocolError::Header) => {
+                assert_eq!(length, None)
+            }
             Ok(Some(_)) => panic!("only we accept {}", input.escape_ascii()),
             // httparse does not look at what fields and targets mean.
             Err(_) => {}

@@ -2,10 +2,8 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
-use std::time::Duration;
 
-/// How long a test waits for what must happen. It is less than any default timeout but the head's.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+use corering_tests::blocking_client;
 
 /// The head of an HTTP/1.1 request that starts with `line` and has `fields`.
 pub(crate) fn head(line: &str, fields: &[&str]) -> String {
@@ -52,11 +50,7 @@ impl Reply {
 
 impl Client {
     pub(crate) fn connect(address: SocketAddr) -> Self {
-        let stream = TcpStream::connect(address).unwrap();
-        stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.set_write_timeout(Some(PATIENCE)).unwrap();
-        Self(BufReader::new(stream))
+        Self(BufReader::new(blocking_client(address)))
     }
 
     pub(crate) fn socket(&self) -> &TcpStream {
@@ -114,9 +108,10 @@ impl Client {
         let mut reply = self.head();
         reply.body = match (reply.header("content-length"), reply.header("transfer-encoding")) {
             (Some(length), None) => self.bytes(length.parse().unwrap()),
-            (None, Some("chunked")) => {
-                std::iter::repeat_with(|| self.chunk()).take_while(|c| !c.is_empty()).flatten().collect()
-            }
+            (None, Some("chunked")) => std::iter::repeat_with(|| self.chunk())
+                .take_while(|c| !c.is_empty())
+                .flatten()
+                .collect(),
             (None, None) => self.rest().unwrap(),
             framing => panic!("ambiguous framing {framing:?}"),
         };

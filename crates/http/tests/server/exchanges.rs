@@ -3,8 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use corering_http::{Request, Response, StatusCode};
+use corering_tests::PATIENCE;
 
-use crate::client::{PATIENCE, get, head, post, post_chunked};
+use crate::client::{get, head, post, post_chunked};
 use crate::site::{SHORT, Site};
 
 #[test]

@@ -3,7 +3,9 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use crate::client::{PATIENCE, get, head};
+use corering_tests::PATIENCE;
+
+use crate::client::{get, head};
 use crate::site::{Counter, SHORT, Site};
 
 #[test]
@@ -43,7 +45,8 @@ fn a_head_that_trickles_gets_408_although_it_makes_progress() {
 
 #[test]
 fn an_idle_connection_is_closed_with_no_bytes_written() {
-    let site = Site::limited(|limits| (limits.idle_timeout, limits.head_timeout) = (SHORT * 5, SHORT));
+    let site =
+        Site::limited(|limits| (limits.idle_timeout, limits.head_timeout) = (SHORT * 5, SHORT));
     let start = Instant::now();
     let mut silent = site.send("");
     let mut used = site.send(get("/slow") + "\r\n");

@@ -32,7 +32,8 @@ fn parameters_and_the_query_are_decoded() {
     fetch("http://test/users/8").is(200, "8");
     fetch("/files/a%2Fb+/c/%C3%A9?p&q=1+%26").is(200, r#"a/b+ c/é Some("p&q=1+%26") Some("1 &")"#);
     fetch("/files/a/b").is(200, "a b None None");
-    fetch("/users/x").is(400, "the path parameter id is not valid: invalid digit found in string\n");
+    fetch("/users/x")
+        .is(400, "the path parameter id is not valid: invalid digit found in string\n");
     fetch("/files/a/%FF").is(400, "the path parameter path is not UTF-8\n");
     fetch("/users/7/").is(404, "not found\n");
 }
@@ -42,7 +43,9 @@ fn another_method_gets_405_with_allow_and_another_path_the_fallback() {
     let site = Site::with(|router| {
         router
             .delete("/", async |_| StatusCode::ACCEPTED)
-            .route(Method::HEAD, "/slow", async |_| Response::new("").with_header("content-length", "9"))
+            .route(Method::HEAD, "/slow", async |_| {
+                Response::new("").with_header("content-length", "9")
+            })
             .fallback(async |request: Request| format!("{} {}", request.method(), request.path()))
     });
     let mut client = site.send(head("PUT /", &[]));
@@ -105,7 +108,8 @@ fn a_router_serves_a_unix_socket() {
     let (ours, mut theirs) = std::os::unix::net::UnixStream::pair().unwrap();
     theirs.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
     corering_runtime::block_on(async {
-        let router = Router::new().get("/", async |request: Request| format!("{:?}", request.peer_addr()));
+        let router =
+            Router::new().get("/", async |request: Request| format!("{:?}", request.peer_addr()));
         let stream = corering_net::UnixStream::from_std(ours).unwrap();
         corering_server::Service::serve(&router, stream).await.unwrap();
     });

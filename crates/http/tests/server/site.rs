@@ -3,13 +3,14 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use corering_http::{Limits, Request, Router};
 use corering_runtime::time::sleep;
 use corering_server::{Running, Server};
+use corering_tests::{eventually, wait_until};
 
-use crate::client::{Client, PATIENCE};
+use crate::client::Client;
 
 /// A timeout that a test waits out.
 pub(crate) const SHORT: Duration = Duration::from_millis(100);
@@ -87,18 +88,12 @@ impl Counter {
     /// Blocks the test until the count is at least `count`.
     #[track_caller]
     pub(crate) fn wait_for(&self, count: usize) {
-        let start = Instant::now();
-        while self.get() < count {
-            assert!(start.elapsed() < PATIENCE, "the count stayed at {}", self.get());
-            std::thread::sleep(Duration::from_millis(2));
-        }
+        wait_until(&format!("the count is {count}"), || self.get() >= count);
     }
 
     /// Suspends a handler until the count is at least `count`.
     pub(crate) async fn reached(&self, count: usize) {
-        while self.get() < count {
-            sleep(Duration::from_millis(2)).await;
-        }
+        eventually(&format!("the count is {count}"), || self.get() >= count).await;
     }
 }
 

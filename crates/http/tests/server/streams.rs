@@ -26,12 +26,15 @@ fn play(script: &str) -> impl futures_util::Stream<Item = io::Result<String>> + 
 
 fn scripted(router: Router) -> Router {
     router
-        .get("/play/{script}", async |request: Request| Ok(Body::from_stream(play(request.param("script")?))))
+        .get("/play/{script}", async |request: Request| {
+            Ok(Body::from_stream(play(request.param("script")?)))
+        })
         .get("/four/{script}", async |request: Request| {
             Ok(Body::from_sized_stream(4, play(request.param("script")?)))
         })
         .get("/declared/{script}", async |request: Request| {
-            Response::new(Body::from_stream(play(request.param("script")?))).with_header("content-length", "4")
+            Response::new(Body::from_stream(play(request.param("script")?)))
+                .with_header("content-length", "4")
         })
 }
 
@@ -46,7 +49,9 @@ fn watched(change: fn(&mut Limits)) -> (Site, Counter, Counter) {
                 let _held = &witness;
                 polls.add();
                 match request.path() {
-                    "/endless" => Poll::Ready(Some(io::Result::Ok(Bytes::from_static(&[0; 65536])))),
+                    "/endless" => {
+                        Poll::Ready(Some(io::Result::Ok(Bytes::from_static(&[0; 65536]))))
+                    }
                     _ => Poll::Pending,
                 }
             }))
@@ -67,7 +72,10 @@ fn a_stream_is_framed_by_what_is_known_of_it_and_of_the_client() {
     }
     assert_eq!(client.send(head("HEAD /play/a", &[])).head().status, 200);
     client.assert_usable();
-    client.send("GET /play/a,~,b HTTP/1.0\r\nConnection: keep-alive\r\n\r\n").last_reply().is(200, "ab");
+    client
+        .send("GET /play/a,~,b HTTP/1.0\r\nConnection: keep-alive\r\n\r\n")
+        .last_reply()
+        .is(200, "ab");
 }
 
 #[test]

@@ -5,17 +5,12 @@ use std::io::Write;
 use corering_http::{Request, StatusCode};
 use corering_runtime::spawn;
 use corering_runtime::time::timeout;
+use corering_tests::numbered;
 
 use crate::client::{get, head, post, post_chunked};
 use crate::site::{Counter, SHORT, Site, limits};
 
 const MIB: usize = 1024 * 1024;
-
-fn pattern(length: usize) -> Vec<u8> {
-    let mut bytes = vec![0; length];
-    fastrand::Rng::with_seed(7).fill(&mut bytes);
-    bytes
-}
 
 fn expecting(path: &str, length: usize) -> String {
     head(&format!("POST {path}"), &["Expect: 100-continue", &format!("Content-Length: {length}")])
@@ -23,7 +18,7 @@ fn expecting(path: &str, length: usize) -> String {
 
 #[test]
 fn the_default_limit_of_a_body_holds_to_the_byte() {
-    let (site, body) = (Site::new(), pattern(16 * MIB));
+    let (site, body) = (Site::new(), numbered(16 * MIB));
     let mut client = site.send(post("/echo", body.len()));
     assert!(client.send(&body).reply().body == body);
     // The whole upload goes out before the reply is read, as many clients do it.
@@ -48,7 +43,7 @@ fn a_body_streams_back_while_it_is_still_arriving() {
     assert_eq!(client.send("1\r\nc\r\n").chunk(), b"c");
     assert_eq!(client.send("0\r\nTrailer: 1\r\n\r\n").chunk(), b"");
 
-    let (body, mut socket) = (pattern(24 * MIB), client.socket().try_clone().unwrap());
+    let (body, mut socket) = (numbered(24 * MIB), client.socket().try_clone().unwrap());
     client.send(post("/pipe", body.len()));
     std::thread::scope(|scope| {
         scope.spawn(|| socket.write_all(&body).unwrap());
@@ -93,7 +88,10 @@ fn a_body_that_breaks_midway_gets_400() {
     let late = head("POST /echo", &["Expect: 100-continue", "Transfer-Encoding: chunked"]);
     let mut client = site.send(late);
     assert_eq!(client.head().status, 100);
-    client.send("1\r\na\r\n-1\r\n").last_reply().is(400, "a chunk size line is malformed or too long\n");
+    client
+        .send("1\r\na\r\n-1\r\n")
+        .last_reply()
+        .is(400, "a chunk size line is malformed or too long\n");
     assert_eq!(site.send(post("/echo", 9) + "short").half_close().last_reply().status, 400);
 }
 
@@ -121,18 +119,21 @@ fn a_refused_upload_is_not_read_for_ever() {
 #[test]
 fn a_dropped_wait_for_a_chunk_loses_nothing() {
     let site = Site::with(|router| {
-        router.limits(limits(|limits| limits.body_bytes = 0)).post("/hasty", async |request: Request| {
-            let (mut body, mut all) = (request.body()?, Vec::new());
-            loop {
-                match timeout(SHORT / 2000, body.chunk()).await {
-                    Ok(Ok(Some(chunk))) => all.extend(chunk),
-                    Ok(end) => return end.map(|_| all),
-                    Err(_) => {}
+        router.limits(limits(|limits| limits.body_bytes = 0)).post(
+            "/hasty",
+            async |request: Request| {
+                let (mut body, mut all) = (request.body()?, Vec::new());
+                loop {
+                    match timeout(SHORT / 2000, body.chunk()).await {
+                        Ok(Ok(Some(chunk))) => all.extend(chunk),
+                        Ok(end) => return end.map(|_| all),
+                        Err(_) => {}
+                    }
                 }
-            }
-        })
+            },
+        )
     });
-    let body = pattern(100_000);
+    let body = numbered(100_000);
     let mut client = site.send(post("/hasty", body.len()));
     for piece in body.chunks(1000) {
         client.send(piece);
