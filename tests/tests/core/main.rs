@@ -1,7 +1,11 @@
 //! The driver, the runtime, sockets and the server, through the public interface.
 
 mod closing;
+mod fairness;
+mod server;
 mod streams;
+mod tasks;
+mod timers;
 
 use std::net::SocketAddr;
 
