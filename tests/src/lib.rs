@@ -3,6 +3,10 @@
 //! Tests use the default backend, and `tools/check` runs them once with each `CORERING_BACKEND`.
 
 mod process;
+#[cfg(doctest)]
+mod manual {
+    include!(concat!(env!("OUT_DIR"), "/manual.rs"));
+}
 
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
