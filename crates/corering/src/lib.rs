@@ -31,9 +31,9 @@ pub use corering_http as http;
 #[doc(inline)]
 pub use corering_net as net;
 pub use corering_runtime::{
-    Backend, Runtime, block_on, spawn, worker_count, worker_index, yield_now,
+    Backend, Runtime, block_on, spawn, spawn_blocking, worker_count, worker_index, yield_now,
 };
-pub use corering_runtime::{signal, task, time, workers};
+pub use corering_runtime::{signal, sync, task, time, workers};
 #[doc(inline)]
 pub use corering_server as server;
 pub use corering_server::Server;

@@ -3,6 +3,7 @@
 //! A [`Runtime`] is one worker: a queue of tasks, a timer wheel and an I/O driver on one thread.
 //! [`Workers`] starts one on each core. Programs use all of this through the `corering` crate.
 
+mod blocking;
 pub mod budget;
 mod builder;
 mod handle;
@@ -10,6 +11,7 @@ mod log;
 mod readiness;
 mod runtime;
 pub mod signal;
+pub mod sync;
 pub mod task;
 pub mod time;
 mod worker;
@@ -20,7 +22,7 @@ pub use corering_driver::{Backend, Config, probe};
 pub use handle::{Handle, WorkerGone};
 pub use readiness::Readiness;
 pub use runtime::{Runtime, at_turn_end, backend, block_on};
-pub use task::{JoinError, JoinHandle, spawn, yield_now};
+pub use task::{JoinError, JoinHandle, spawn, spawn_blocking, yield_now};
 pub use workers::{Workers, worker_count, worker_index};
 
 /// What corering's other crates need, and users do not.

@@ -14,6 +14,7 @@ pub use self::id::Id;
 pub use self::join::panic_message;
 pub use self::join::{JoinError, JoinHandle};
 pub(crate) use self::table::{ROOT, Tasks};
+pub use crate::blocking::{BlockingHandle, set_max_blocking_threads, spawn_blocking};
 use crate::worker::Worker;
 
 /// Starts `future` as a task on the calling worker. It first runs after the tasks that are ready now.
