@@ -11,9 +11,14 @@ fn main() -> io::Result<()> {
         pages.push(entry?.path());
     }
     let module = |page: &PathBuf| {
-        let name = page.file_stem().unwrap_or_default().to_string_lossy().to_lowercase().replace('-', "_");
+        let name =
+            page.file_stem().unwrap_or_default().to_string_lossy().to_lowercase().replace('-', "_");
         format!("#[doc = include_str!({page:?})]\nmod {name} {{}}\n")
     };
-    let modules: String = pages.iter().filter(|page| page.extension().is_some_and(|extension| extension == "md")).map(module).collect();
+    let modules: String = pages
+        .iter()
+        .filter(|page| page.extension().is_some_and(|extension| extension == "md"))
+        .map(module)
+        .collect();
     fs::write(Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("manual.rs"), modules)
 }

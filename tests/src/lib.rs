@@ -2,6 +2,8 @@
 //!
 //! Tests use the default backend, and `tools/check` runs them once with each `CORERING_BACKEND`.
 
+#[cfg(feature = "tls")]
+mod certificates;
 mod process;
 #[cfg(doctest)]
 mod manual {
@@ -11,6 +13,8 @@ mod manual {
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
+#[cfg(feature = "tls")]
+pub use certificates::{Authority, Certificate};
 pub use process::{Process, example};
 use socket2::{Domain, Socket, Type};
 

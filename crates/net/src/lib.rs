@@ -12,6 +12,8 @@ mod listener;
 mod read_half;
 mod stream;
 mod tcp;
+#[cfg(feature = "tls")]
+pub mod tls;
 mod udp;
 mod unix;
 mod write_half;

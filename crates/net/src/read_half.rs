@@ -10,14 +10,27 @@ use corering_runtime::budget;
 
 /// The receiving half of a TCP or Unix stream.
 ///
-/// Reads give all the data that arrived, and then EOF or, after a reset, an error for good.
+/// Reads give all the data that arrived, and then EOF or, after a reset, an error for good. Under
+/// TLS they give plaintext, and an end without `close_notify` is an `UnexpectedEof` error.
 ///
 /// To parse without a copy, look at [`buffer`](ReadHalf::buffer), [`consume`](ReadHalf::consume)
 /// what is complete, and call [`fill_more`](ReadHalf::fill_more) for the rest.
 #[derive(Debug)]
-pub struct ReadHalf(pub(crate) Reader);
+pub struct ReadHalf {
+    pub(crate) socket: Reader,
+    #[cfg(feature = "tls")]
+    pub(crate) tls: Option<Box<crate::tls::Receiver>>,
+}
 
 impl ReadHalf {
+    pub(crate) fn new(socket: Reader) -> ReadHalf {
+        ReadHalf {
+            socket,
+            #[cfg(feature = "tls")]
+            tls: None,
+        }
+    }
+
     /// Reads some bytes into `buffer` and returns how many; 0 at EOF.
     /// Dropping the future loses nothing.
     #[inline]
@@ -32,7 +45,13 @@ impl ReadHalf {
         cx: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        budget::charge(cx, || self.0.poll_read(cx, buffer))
+        budget::charge(cx, || {
+            #[cfg(feature = "tls")]
+            if let Some(tls) = &mut self.tls {
+                return tls.poll_read(cx, &mut self.socket, buffer);
+            }
+            self.socket.poll_read(cx, buffer)
+        })
     }
 
     /// Fills all of `buffer`, and returns its length. Dropping the future loses nothing: the bytes
@@ -96,13 +115,23 @@ impl ReadHalf {
     /// The poll form of [`fill_more`](ReadHalf::fill_more).
     #[inline]
     pub fn poll_fill_more(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
-        budget::charge(cx, || self.0.poll_fill_more(cx))
+        budget::charge(cx, || {
+            #[cfg(feature = "tls")]
+            if let Some(tls) = &mut self.tls {
+                return tls.poll_fill_more(cx, &mut self.socket);
+            }
+            self.socket.poll_fill_more(cx)
+        })
     }
 
     /// The bytes that are buffered and not yet consumed.
     #[inline]
     pub fn buffer(&self) -> &[u8] {
-        self.0.buffer()
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return tls.buffer();
+        }
+        self.socket.buffer()
     }
 
     /// Drops the first `count` buffered bytes. An empty buffer holds no memory.
@@ -111,7 +140,11 @@ impl ReadHalf {
     /// If fewer are buffered.
     #[inline]
     pub fn consume(&mut self, count: usize) {
-        self.0.consume(count);
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &mut self.tls {
+            return tls.consume(count);
+        }
+        self.socket.consume(count);
     }
 }
 

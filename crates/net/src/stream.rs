@@ -28,7 +28,11 @@ pub struct Stream<Family> {
 
 impl<Family> Stream<Family> {
     pub(crate) fn new((reader, writer): (Reader, Writer)) -> Self {
-        Stream { reader: ReadHalf(reader), writer: WriteHalf(writer), family: PhantomData }
+        Stream {
+            reader: ReadHalf::new(reader),
+            writer: WriteHalf::new(writer),
+            family: PhantomData,
+        }
     }
 
     pub(crate) fn adopt(socket: Socket) -> io::Result<Self> {
@@ -54,6 +58,12 @@ impl<Family> Stream<Family> {
     /// Separates the halves, so that different tasks can own them.
     pub fn into_split(self) -> (ReadHalf, WriteHalf) {
         (self.reader, self.writer)
+    }
+
+    /// What the TLS handshake settled; `None` on a plain stream.
+    #[cfg(feature = "tls")]
+    pub fn tls(&self) -> Option<crate::tls::Negotiated> {
+        self.writer.tls()
     }
 
     /// Gets and sets any socket option, with the methods of [`socket2::Socket`].

@@ -17,10 +17,24 @@ use corering_runtime::budget;
 /// A write appends to the socket's outbox, and waits only while that is above its high-water mark.
 /// All that one turn wrote leaves in one send, without a flush. A send that fails is reported by
 /// the next call. When the last clone is dropped, the peer gets what is queued and then EOF.
+///
+/// Under TLS the same holds: the writes of a turn share records, and EOF is a `close_notify`.
 #[derive(Clone, Debug)]
-pub struct WriteHalf(pub(crate) Writer);
+pub struct WriteHalf {
+    pub(crate) socket: Writer,
+    #[cfg(feature = "tls")]
+    pub(crate) tls: Option<std::rc::Rc<crate::tls::Sender>>,
+}
 
 impl WriteHalf {
+    pub(crate) fn new(socket: Writer) -> WriteHalf {
+        WriteHalf {
+            socket,
+            #[cfg(feature = "tls")]
+            tls: None,
+        }
+    }
+
     /// Queues some of `bytes` and returns how many. Dropping the future queues nothing.
     #[inline]
     pub fn write(&self, bytes: &[u8]) -> impl Future<Output = io::Result<usize>> {
@@ -30,7 +44,13 @@ impl WriteHalf {
     /// The poll form of [`write`](WriteHalf::write).
     #[inline]
     pub fn poll_write(&self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        budget::charge(cx, || self.0.poll_write(cx, bytes))
+        budget::charge(cx, || {
+            #[cfg(feature = "tls")]
+            if let Some(tls) = &self.tls {
+                return self.socket.poll_ready(cx).map(|room| room.and_then(|()| tls.write(bytes)));
+            }
+            self.socket.poll_write(cx, bytes)
+        })
     }
 
     /// Queues all of `bytes`, a part at a time if they are larger than the high-water mark.
@@ -68,33 +88,53 @@ impl WriteHalf {
     /// The poll form of [`ready`](WriteHalf::ready).
     #[inline]
     pub fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        budget::charge(cx, || self.0.poll_ready(cx))
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            tls.check_writable()?;
+        }
+        budget::charge(cx, || self.socket.poll_ready(cx))
     }
 
     /// Queues `bytes` whole without waiting. To bound memory, await [`ready`](WriteHalf::ready) or
     /// check [`queued`](WriteHalf::queued).
     #[inline]
     pub fn queue(&self, bytes: &[u8]) -> io::Result<()> {
-        self.0.queue(bytes)
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return tls.queue(bytes);
+        }
+        self.socket.queue(bytes)
     }
 
     /// Like [`queue`](WriteHalf::queue), but large bytes are sent without a copy.
     #[inline]
     pub fn queue_shared(&self, bytes: Bytes) -> io::Result<()> {
-        self.0.queue_shared(bytes)
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return tls.queue(&bytes);
+        }
+        self.socket.queue_shared(bytes)
     }
 
     /// Like [`queue`](WriteHalf::queue), but `append` encodes straight into the outbox. The vector
     /// may already hold earlier writes, which it must leave alone. If it panics, nothing is queued.
     #[inline]
     pub fn queue_with<R>(&self, append: impl FnOnce(&mut Vec<u8>) -> R) -> io::Result<R> {
-        self.0.queue_with(append)
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return tls.queue_with(append);
+        }
+        self.socket.queue_with(append)
     }
 
     /// Bytes in the outbox that the kernel has not yet taken.
     #[inline]
     pub fn queued(&self) -> usize {
-        self.0.queued()
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return self.socket.queued() + tls.unsealed();
+        }
+        self.socket.queued()
     }
 
     /// Waits until the kernel has taken everything, and reports a send that failed.
@@ -105,7 +145,11 @@ impl WriteHalf {
 
     /// The poll form of [`flush`](WriteHalf::flush).
     pub fn poll_flush(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        budget::charge(cx, || self.0.poll_flush(cx))
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            tls.flush()?;
+        }
+        budget::charge(cx, || self.socket.poll_flush(cx))
     }
 
     /// Sends what is queued and then EOF. Reading goes on, and further writes fail.
@@ -116,7 +160,11 @@ impl WriteHalf {
 
     /// The poll form of [`shutdown`](WriteHalf::shutdown).
     pub fn poll_shutdown(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.0.poll_shutdown(cx)
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            tls.close()?;
+        }
+        self.socket.poll_shutdown(cx)
     }
 
     /// Waits, without reading, until the peer hangs up or the connection fails. TCP cannot tell a
@@ -128,13 +176,13 @@ impl WriteHalf {
 
     /// The poll form of [`closed`](WriteHalf::closed).
     pub fn poll_closed(&self, cx: &mut Context<'_>) -> Poll<()> {
-        budget::charge(cx, || self.0.poll_closed(cx))
+        budget::charge(cx, || self.socket.poll_closed(cx))
     }
 
     /// Drops what is queued and resets the connection, so that the peer cannot take it for a clean
     /// end. (A Unix socket has no reset, and its peer sees EOF.) Both halves fail from now on.
     pub fn abort(&self) {
-        self.0.abort();
+        self.socket.abort();
     }
 
     /// The peer's address, which stays known after the connection has ended.
@@ -142,19 +190,35 @@ impl WriteHalf {
     /// # Errors
     /// On a Unix socket.
     pub fn peer_addr(&self) -> io::Result<SocketAddr> {
-        self.0.peer().ok_or_else(|| io::ErrorKind::AddrNotAvailable.into())
+        self.socket.peer().ok_or_else(|| io::ErrorKind::AddrNotAvailable.into())
+    }
+
+    /// Whether the stream is under TLS.
+    #[inline]
+    pub fn is_tls(&self) -> bool {
+        #[cfg(feature = "tls")]
+        if self.tls.is_some() {
+            return true;
+        }
+        false
+    }
+
+    /// What the TLS handshake settled; `None` on a plain stream.
+    #[cfg(feature = "tls")]
+    pub fn tls(&self) -> Option<crate::tls::Negotiated> {
+        self.tls.as_ref().map(|tls| tls.negotiated())
     }
 
     /// Keeps `guard` until the descriptor is really closed.
     #[doc(hidden)]
     pub fn hold_until_closed(&self, guard: Box<dyn Any>) {
-        self.0.hold_until_closed(guard);
+        self.socket.hold_until_closed(guard);
     }
 }
 
 impl AsFd for WriteHalf {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.socket.as_fd()
     }
 }
 

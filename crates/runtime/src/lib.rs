@@ -29,7 +29,7 @@ pub use workers::{Workers, worker_count, worker_index};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::log::to_standard_error;
-    pub use crate::runtime::{driver, set_drain_timeout};
+    pub use crate::runtime::{driver, set_drain_timeout, try_at_turn_end};
     pub use crate::task::panic_message;
     pub use tracing;
 }

@@ -63,6 +63,11 @@ pub fn at_turn_end(action: Rc<dyn Fn()>) {
     Worker::with(|worker| worker.turn_end.borrow_mut().push(action));
 }
 
+/// Like [`at_turn_end`], but outside a runtime it does nothing and returns `false`.
+pub fn try_at_turn_end(action: Rc<dyn Fn()>) -> bool {
+    Worker::try_with(|worker| worker.turn_end.borrow_mut().push(action)).is_some()
+}
+
 /// The calling worker's driver.
 #[track_caller]
 pub fn driver() -> Driver {

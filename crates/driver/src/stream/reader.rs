@@ -10,7 +10,7 @@ use crate::slot::Access;
 /// Reads from a stream. What [`buffer`](Reader::buffer) shows has left the slot and belongs to the
 /// reader, so it can be borrowed for as long as a task likes.
 pub struct Reader {
-    handle: Handle,
+    pub(super) handle: Handle,
     held: Inbox,
 }
 

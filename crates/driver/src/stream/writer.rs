@@ -3,13 +3,13 @@
 use std::any::Any;
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
 
 use super::outbox::Batch;
-use super::{Output, Stream};
+use super::{Output, Reader, Stream};
 use crate::handle::Handle;
 use crate::slot::Access;
 
@@ -81,6 +81,18 @@ impl Writer {
     /// Ready once the connect has ended.
     pub fn poll_connected(&self, cx: &Context<'_>) -> Poll<io::Result<()>> {
         self.handle.stream(|stream, _| stream.poll_writer(cx, stream.target.is_none()))?
+    }
+
+    /// Fails as a write would.
+    #[inline]
+    pub fn check_writable(&self) -> io::Result<()> {
+        self.handle.stream(|stream, _| stream.check_writable())?
+    }
+
+    /// Whether `reader` is the other side of this stream, and this writer has no clone.
+    pub fn is_only_writer_of(&self, reader: &Reader) -> bool {
+        self.as_fd().as_raw_fd() == reader.handle.as_fd().as_raw_fd()
+            && self.handle.stream(|stream, _| stream.writer_handles == 1).unwrap_or(false)
     }
 
     /// Ready once the outbox is below its high-water mark.
