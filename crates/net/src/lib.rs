@@ -8,7 +8,10 @@
 
 mod address;
 mod bind;
+#[cfg(feature = "url")]
+mod client_url;
 mod listener;
+pub mod pool;
 mod read_half;
 mod stream;
 mod tcp;
@@ -34,4 +37,6 @@ pub mod internal {
     pub use crate::bind::{
         BIND_RETRIES, BIND_RETRY_DELAY, bind_tcp, bind_udp, bind_unix, with_context,
     };
+    #[cfg(feature = "url")]
+    pub use crate::client_url::{ClientUrl, Secret};
 }

@@ -179,6 +179,13 @@ impl WriteHalf {
         budget::charge(cx, || self.socket.poll_closed(cx))
     }
 
+    /// Whether the worker has seen the connection [close](WriteHalf::closed). The first call starts
+    /// to watch for that, and the watch lasts as long as the connection.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.socket.is_closed()
+    }
+
     /// Drops what is queued and resets the connection, so that the peer cannot take it for a clean
     /// end. (A Unix socket has no reset, and its peer sees EOF.) Both halves fail from now on.
     pub fn abort(&self) {

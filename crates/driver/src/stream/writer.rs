@@ -161,14 +161,23 @@ impl Writer {
 
     /// Ready once the peer has stopped sending or the connection has failed. It reads nothing.
     pub fn poll_closed(&self, cx: &Context<'_>) -> Poll<()> {
-        let open = self.handle.stream(|stream, access| {
+        if self.is_closed() {
+            return Poll::Ready(());
+        }
+        let _ = self.handle.stream(|stream, _| stream.readers.add(cx.waker()));
+        Poll::Pending
+    }
+
+    /// Whether [`poll_closed`](Writer::poll_closed) would be ready. It starts the same watch.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        let closed = self.handle.stream(|stream, access| {
             if !stream.hung_up {
                 access.want(&mut stream.watch);
-                stream.readers.add(cx.waker());
             }
-            !stream.hung_up
+            stream.hung_up
         });
-        if open.unwrap_or(false) { Poll::Pending } else { Poll::Ready(()) }
+        closed.unwrap_or(true)
     }
 
     /// Drops what is queued and resets the connection. All further use fails.

@@ -30,6 +30,14 @@ pub fn spawn<F: Future + 'static>(future: F) -> JoinHandle<F::Output> {
     JoinHandle(Worker::with(|worker| worker.tasks.spawn(future, spawned_at)))
 }
 
+/// Like [`spawn`], but outside a runtime it drops `future`. For destructors, which must not panic.
+#[doc(hidden)]
+#[track_caller]
+pub fn try_spawn(future: impl Future<Output = ()> + 'static) {
+    let spawned_at = Location::caller();
+    Worker::try_with(|worker| drop(JoinHandle(worker.tasks.spawn(future, spawned_at))));
+}
+
 /// Lets every other ready task run once before this one goes on. Dropping it has no effect.
 #[inline]
 pub fn yield_now() -> impl Future<Output = ()> {
