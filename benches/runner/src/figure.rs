@@ -43,7 +43,7 @@ pub(crate) enum Figure {
 /// A value, and the lowest and highest that a single round gave.
 pub(crate) struct Summary {
     pub(crate) value: f64,
-    /// `None` for figures that mean something only over all rounds.
+    /// `None` after one round, and for figures that mean something only over all rounds.
     pub(crate) range: Option<(f64, f64)>,
 }
 
@@ -53,7 +53,7 @@ impl Summary {
         values.sort_by(f64::total_cmp);
         let last = values.len() - 1;
         let value = values[last / 2].midpoint(values[last.div_ceil(2)]);
-        Self { value, range: Some((values[0], values[last])) }
+        Self { value, range: (last > 0).then_some((values[0], values[last])) }
     }
 }
 
@@ -138,8 +138,11 @@ impl Figure {
     /// The value over `rounds` with its unit, and the standard error of user time.
     pub(crate) fn cell(&self, rounds: &[Sample]) -> Result<String> {
         let value = self.value(rounds)?;
+        if self.is_sampled() && value == 0.0 {
+            return Ok("no ticks".to_owned());
+        }
         let mut text = self.format(value);
-        if *self == Self::User && rounds.len() > 1 && value > 0.0 {
+        if *self == Self::User && rounds.len() > 1 {
             let count = rounds.len() as f64;
             let squares: f64 = self.each(rounds)?.iter().map(|each| (each - value).powi(2)).sum();
             let error = (squares / (count - 1.0) / count).sqrt();

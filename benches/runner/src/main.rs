@@ -2,6 +2,7 @@
 
 mod case;
 mod figure;
+mod page;
 mod process;
 mod report;
 mod round;
@@ -36,6 +37,9 @@ struct Options {
     /// Run what is already built
     #[arg(long)]
     no_build: bool,
+    /// Also put the results in docs/performance.md, in place of the earlier ones
+    #[arg(long, conflicts_with = "only")]
+    update_docs: bool,
     /// List the cases and their contestants
     #[arg(short, long)]
     list: bool,
@@ -61,7 +65,11 @@ fn main() -> Result<()> {
     for case in &cases {
         let rounds = options.rounds.unwrap_or(case.rounds);
         let results = Stage::new(case, options.seconds).and_then(|stage| stage.run(rounds));
-        println!("{}", report::render(case, &results.with_context(|| case.name.clone())?)?);
+        let report = report::render(case, &results.with_context(|| case.name.clone())?)?;
+        println!("{report}");
+        if options.update_docs {
+            page::update(&report)?;
+        }
     }
     Ok(())
 }

@@ -104,11 +104,17 @@ fn verdict(case: &Case, results: &[Vec<Sample>], target: &Target) -> Result<Opti
         all if all == rivals.len() => ", the best peer",
         _ => ", the best peer that ran",
     };
-    let (met, heading) = (word(lead.value >= *goal), judged.heading(&case.operation));
+    // Rounds too short for any tick to land in user mode prove nothing.
+    let met = if lead.value.is_normal() { word(lead.value >= *goal) } else { "**Undecided**" };
+    let heading = judged.heading(&case.operation);
     let mut text =
         format!("{met}. {heading}, {of} against {name}{among}: {lead}; the target is {goal}x.");
     if by_cpu {
-        write!(text, " The other side limited the rate, {}.", figure.compare(ours, theirs)?)?;
+        write!(
+            text,
+            " The other side limited a contestant; by rate, {}.",
+            figure.compare(ours, theirs)?
+        )?;
     }
     Ok(Some(text))
 }
@@ -166,7 +172,7 @@ mod tests {
             &[
                 "| 50% | 99%, the limit |",
                 "Met. CPU per request, ours against fast, the best peer: 3.00x",
-                "limited the rate, 1.50x",
+                "by rate, 1.50x",
             ],
         );
     }
