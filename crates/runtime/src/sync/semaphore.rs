@@ -61,7 +61,7 @@ impl Semaphore {
     /// Waits for `count` permits at once. Dropping the future gives up its place, and loses none.
     pub async fn acquire_many(&self, count: usize) -> SemaphorePermit<'_> {
         let mut waiting = Waiting::new(|place| self.leave(place));
-        poll_fn(|cx| budget::charge(cx, || self.poll_take(&mut waiting.place, cx, count))).await;
+        poll_fn(|cx| budget::charge(cx, || self.poll_take(waiting.place(), cx, count))).await;
         SemaphorePermit { semaphore: self, count }
     }
 
@@ -103,6 +103,15 @@ impl Semaphore {
     /// Even a waiter that got nothing may have held up those behind it.
     pub(super) fn leave(&self, place: &mut Place) {
         self.add_permits(self.waiters.leave(place).unwrap_or(0));
+    }
+
+    /// Wakes all waiters, and gives them nothing.
+    pub(super) fn dismiss_waiters(&self) {
+        let dismiss = |count: &mut usize| {
+            *count = 0;
+            true
+        };
+        while self.waiters.wake_first_if(dismiss) {}
     }
 
     #[inline]

@@ -63,7 +63,7 @@ impl<T> WaitQueue<T> {
     pub async fn wait(&self, note: T, missed: impl FnOnce(T)) -> T {
         let mut note = Some(note);
         let mut waiting = Waiting::new(|place| _ = self.leave(place).map(missed));
-        poll_fn(|cx| self.poll(&mut waiting.place, cx, || note.take().expect("it joins once")))
+        poll_fn(|cx| self.poll(waiting.place(), cx, || note.take().expect("it joins once")))
             .await
     }
 
@@ -165,7 +165,7 @@ impl<T> fmt::Debug for WaitQueue<T> {
 
 /// A place that is given up when the future that holds it is dropped.
 pub(crate) struct Waiting<F: FnOnce(&mut Place)> {
-    pub(crate) place: Place,
+    place: Place,
     leave: Option<F>,
 }
 
@@ -173,6 +173,11 @@ impl<F: FnOnce(&mut Place)> Waiting<F> {
     #[inline]
     pub(crate) fn new(leave: F) -> Waiting<F> {
         Waiting { place: Place::default(), leave: Some(leave) }
+    }
+
+    #[inline]
+    pub(crate) fn place(&mut self) -> &mut Place {
+        &mut self.place
     }
 }
 
