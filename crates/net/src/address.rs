@@ -3,6 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 use std::{fmt, io};
 
+use crate::dns;
+
 /// A host and a port.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Address {
@@ -23,14 +25,15 @@ pub trait ToAddress {
 }
 
 impl Address {
-    /// The IP addresses that it stands for; at least one.
-    pub(crate) async fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
+    /// The socket addresses that it stands for: at least one, IPv4 first. A name is looked up with
+    /// [`dns::resolve`], which says what fails and what dropping the future does.
+    pub async fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
         match self {
             Address::Ip(address) => Ok(vec![*address]),
-            Address::Name(name, _) => Err(io::Error::new(
-                io::ErrorKind::InvalidInput,
-                format!("{name:?} is not an IP address"),
-            )),
+            Address::Name(name, port) => {
+                let addresses = Box::pin(dns::resolve(name)).await?;
+                Ok(addresses.into_iter().map(|ip| SocketAddr::new(ip, *port)).collect())
+            }
         }
     }
 }
@@ -56,25 +59,29 @@ impl ToAddress for str {
         if let Ok(address) = self.parse() {
             return Ok(Address::Ip(address));
         }
-        let (host, port) =
-            self.rsplit_once(':').ok_or_else(|| invalid(self, "it needs a host and a port"))?;
-        let port =
-            port.parse().map_err(|_| invalid(self, "the port is not a number from 0 to 65535"))?;
-        if host.is_empty() || host.contains([':', '/', '[']) {
-            return Err(invalid(self, "the host is not a name or an IP address"));
+        if self.contains("://") {
+            return Err(invalid(self, "it is a URL"));
         }
-        (host, port).to_address()
+        let (host, port) = (self.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')))
+            .ok_or_else(|| invalid(self, "it needs a host and a port"))?;
+        if host.contains(':') && !host.starts_with('[') {
+            return Err(invalid(self, "an IPv6 address needs brackets, and then a port"));
+        }
+        let port = (port.parse().ok().filter(|_| !port.starts_with('+')))
+            .ok_or_else(|| invalid(self, "the port is not a number from 0 to 65535"))?;
+        dns::check_name(host).map_err(|problem| invalid(self, problem))?;
+        Ok(Address::Name(host.to_owned(), port))
     }
 }
 
 impl ToAddress for (&str, u16) {
     fn to_address(&self) -> io::Result<Address> {
         let &(host, port) = self;
-        let bare = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
-        Ok(bare.parse().map_or_else(
-            |_| Address::Name(host.to_owned(), port),
-            |ip| Address::Ip(SocketAddr::new(ip, port)),
-        ))
+        if host.contains(':') && !host.starts_with('[') {
+            format!("[{host}]:{port}").to_address()
+        } else {
+            format!("{host}:{port}").to_address()
+        }
     }
 }
 

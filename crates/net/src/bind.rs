@@ -59,6 +59,10 @@ pub fn bind_udp(address: SocketAddr, join: bool) -> io::Result<Socket> {
 
 /// A listening Unix socket. A socket file that nobody listens on is replaced; no other file is.
 pub fn bind_unix(path: &Path) -> io::Result<Socket> {
+    if path.as_os_str().is_empty() {
+        // The kernel would make up a name that no client knows.
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "the socket's path is empty"));
+    }
     let (socket, address) = (unix_socket()?, SockAddr::unix(path)?);
     match socket.bind(&address) {
         Err(error) if error.kind() == io::ErrorKind::AddrInUse => {

@@ -10,6 +10,9 @@ mod address;
 mod bind;
 #[cfg(feature = "url")]
 mod client_url;
+pub mod dns;
+mod eyeballs;
+pub mod framing;
 mod listener;
 pub mod pool;
 mod read_half;

@@ -9,7 +9,7 @@ use corering_runtime::time::timeout;
 use socket2::Type;
 
 use crate::bind::{IP, adopt, bind_ip, bind_tcp, local_ip, tcp_socket};
-use crate::{Listener, Stream, ToAddress};
+use crate::{Address, Listener, Stream, ToAddress, eyeballs};
 
 /// How long a connect may take unless the caller says otherwise.
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,6 +26,9 @@ pub type TcpListener = Listener<Tcp>;
 
 impl TcpStream {
     /// Connects, and gives up with `TimedOut` after 10 s. Dropping the future closes the socket.
+    ///
+    /// A name is [looked up](crate::dns) within that time, and its addresses are raced: each gets a
+    /// head start of 250 ms over the next, with IPv6 and IPv4 in turn.
     pub async fn connect(address: impl ToAddress) -> io::Result<TcpStream> {
         TcpStream::connect_timeout(address, CONNECT_TIMEOUT).await
     }
@@ -35,11 +38,16 @@ impl TcpStream {
         address: impl ToAddress,
         limit: Duration,
     ) -> io::Result<TcpStream> {
-        let address = address.to_address()?;
-        timeout(limit, async { TcpStream::connect_ip(address.resolve().await?[0]).await }).await?
+        match address.to_address()? {
+            Address::Ip(address) => timeout(limit, TcpStream::connect_ip(address)).await?,
+            // Boxed, so that the lookup does not enlarge every task that connects.
+            Address::Name(name, port) => {
+                timeout(limit, Box::pin(eyeballs::connect(&name, port))).await?
+            }
+        }
     }
 
-    async fn connect_ip(address: SocketAddr) -> io::Result<TcpStream> {
+    pub(crate) async fn connect_ip(address: SocketAddr) -> io::Result<TcpStream> {
         Stream::connect_socket(tcp_socket(address)?, address.into()).await
     }
 

@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 use corering_driver::{Datagram, DatagramSocket};
 use corering_runtime::budget;
 use corering_runtime::internal::driver;
-use socket2::{SockRef, Type};
+use socket2::{SockRef, Socket, Type};
 
 use crate::bind::{IP, adopt, bind_ip, bind_udp, local_ip, to_ip};
 use crate::{Address, ToAddress};
@@ -22,14 +22,18 @@ use crate::{Address, ToAddress};
 pub struct UdpSocket(DatagramSocket);
 
 impl UdpSocket {
+    pub(crate) fn new(socket: Socket) -> io::Result<UdpSocket> {
+        driver().datagram_socket(socket.into()).map(UdpSocket)
+    }
+
     /// Binds a socket. Port 0 picks a free port. Dropping the future binds nothing.
     pub async fn bind(address: impl ToAddress) -> io::Result<UdpSocket> {
-        driver().datagram_socket(bind_ip(address, bind_udp).await?.into()).map(UdpSocket)
+        UdpSocket::new(bind_ip(address, bind_udp).await?)
     }
 
     /// Adopts a std or socket2 socket, and makes it non-blocking.
     pub fn from_std(socket: impl Into<OwnedFd>) -> io::Result<UdpSocket> {
-        driver().datagram_socket(adopt(socket.into(), IP, Type::DGRAM)?.into()).map(UdpSocket)
+        UdpSocket::new(adopt(socket.into(), IP, Type::DGRAM)?)
     }
 
     /// Sends to and receives from this peer alone. If nothing listens there, a later call fails
@@ -43,7 +47,7 @@ impl UdpSocket {
         match peer.to_address()? {
             Address::Ip(address) => Ok(address),
             name => {
-                let (addresses, local) = (Box::pin(name.resolve()).await?, self.local_addr()?);
+                let (addresses, local) = (name.resolve().await?, self.local_addr()?);
                 Ok(*addresses
                     .iter()
                     .find(|address| address.is_ipv4() == local.is_ipv4())

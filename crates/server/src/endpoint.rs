@@ -1,10 +1,11 @@
 //! The addresses that a server listens on, and a socket for each worker on each of them.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::{io, thread};
 
 use corering_net::Address;
+use corering_net::dns::is_localhost;
 use corering_net::internal::{
     BIND_RETRIES, BIND_RETRY_DELAY, bind_tcp, bind_udp, bind_unix, with_context,
 };
@@ -65,7 +66,8 @@ fn bind_group(
     let group = || {
         let wanted = match address {
             Address::Ip(wanted) => *wanted,
-            // IPv4 first, since that is where clients of "localhost" surely look.
+            Address::Name(name, port) if is_localhost(name) => (Ipv4Addr::LOCALHOST, *port).into(),
+            // IPv4 first, since that is where clients surely look.
             Address::Name(name, port) => (name.as_str(), *port)
                 .to_socket_addrs()?
                 .min_by_key(SocketAddr::is_ipv6)

@@ -1,0 +1,59 @@
+//! On io_uring, the clients leave all their I/O to the ring.
+
+use std::process::Command;
+
+use corering::net::{TcpListener, TcpStream, UdpSocket, dns};
+use corering_tests::run;
+
+use crate::asking;
+use crate::name_server::NameServer;
+
+/// Its peers run on the same worker, so that the whole process can be traced.
+#[test]
+fn tcp_udp_and_dns_clients_work_by_name() {
+    run(async {
+        let server = NameServer::start(|query| query.answer_only_over_tcp(&["127.0.0.1"])).await;
+        dns::set_resolver(asking(server.address).build());
+        let mut buffer = [0; 4];
+
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let mut client = TcpStream::connect(("tcp.test", port)).await.unwrap();
+        let (mut peer, _) = listener.accept().await.unwrap();
+        client.write_all(b"ping").await.unwrap();
+        peer.read_exact(&mut buffer).await.unwrap();
+        peer.write_all(&buffer).await.unwrap();
+        assert_eq!(client.fill_buf().await.unwrap(), b"ping");
+
+        let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+        socket.send_to(b"pong", ("udp.test", socket.local_addr().unwrap().port())).await.unwrap();
+        socket.recv(&mut buffer).await.unwrap();
+        assert_eq!(&buffer, b"pong");
+    });
+}
+
+/// The calls of the test above that wait for readiness, or that read from or write to a socket.
+fn traced_on(backend: &str) -> Vec<String> {
+    let trace = tempfile::NamedTempFile::new().unwrap();
+    let output = Command::new("strace")
+        .args(["--follow-forks", "--decode-fds", "--trace=/^(epoll|recv|send|read|write)", "-o"])
+        .args([trace.path(), &std::env::current_exe().unwrap()])
+        .args(["--exact", "system_calls::tcp_udp_and_dns_clients_work_by_name"])
+        .env("CORERING_BACKEND", backend)
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+    let is_socket_io = |line: &&str| {
+        let call = line.split_whitespace().nth(1).unwrap_or_default();
+        ["epoll", "recv", "send"].iter().any(|name| call.starts_with(name))
+            || call.contains("<socket:")
+    };
+    std::fs::read_to_string(trace).unwrap().lines().filter(is_socket_io).map(Into::into).collect()
+}
+
+#[test]
+fn on_io_uring_strace_shows_no_epoll_receive_or_send() {
+    assert_eq!(traced_on("uring"), [""; 0]);
+    let on_epoll = traced_on("epoll").concat();
+    assert!(["epoll_", "recvfrom", "sendmsg", "sendto"].iter().all(|call| on_epoll.contains(call)));
+}
