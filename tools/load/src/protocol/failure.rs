@@ -1,0 +1,81 @@
+//! Why a request failed.
+
+use std::borrow::Cow;
+use std::{fmt, io};
+
+use rustix::io::Errno;
+
+pub(crate) const STATUS_PREFIX: &str = "status ";
+pub(crate) const CONNECT_PREFIX: &str = "connect: ";
+const NO_PORTS: &str = "out of local ports";
+const NO_DESCRIPTORS: &str = "out of descriptors";
+
+/// The causes that are the client's own, each with its remedy.
+pub(crate) const CLIENT_LIMITS: [(&str, &str); 2] = [
+    (
+        NO_PORTS,
+        "use fewer or longer connections, or widen the client's net.ipv4.ip_local_port_range",
+    ),
+    (NO_DESCRIPTORS, "use fewer connections, or raise the client's `ulimit -n`"),
+];
+
+/// A failed request. Runs count failures by cause, and keep the first example of each.
+#[derive(Debug, Clone)]
+pub struct Failure {
+    pub(crate) cause: Cow<'static, str>,
+    pub(crate) example: String,
+}
+
+impl Failure {
+    /// `cause` is a few words, the same for every failure of its kind. `example` gives the
+    /// details of this one. Both are saved, so neither may hold a secret.
+    pub fn new(cause: impl Into<Cow<'static, str>>, example: impl fmt::Display) -> Self {
+        Self { cause: cause.into(), example: example.to_string().chars().take(160).collect() }
+    }
+
+    pub(super) fn closed_early(received: usize) -> Self {
+        Self::new(
+            "closed early",
+            format_args!("the server closed the connection after {received} bytes of the reply"),
+        )
+    }
+
+    pub(super) fn wrong_echo() -> Self {
+        Self::new(
+            "wrong echo",
+            "the bytes differ from those sent; if the server is no echo, use --send",
+        )
+    }
+
+    /// Marks a failure to open a connection.
+    pub(crate) fn in_connect(mut self) -> Self {
+        if CLIENT_LIMITS.iter().all(|&(cause, _)| self.cause != cause) {
+            self.cause = format!("{CONNECT_PREFIX}{}", self.cause).into();
+        }
+        self
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::{
+            AddrInUse, AddrNotAvailable, BrokenPipe, ConnectionReset, UnexpectedEof,
+        };
+        let cause: Cow<'static, str> = match (error.kind(), Errno::from_io_error(&error)) {
+            (AddrNotAvailable | AddrInUse, _) => NO_PORTS.into(),
+            (_, Some(Errno::MFILE | Errno::NFILE)) => NO_DESCRIPTORS.into(),
+            (ConnectionReset | BrokenPipe, _) => "connection reset".into(),
+            (UnexpectedEof, _) => "closed early".into(),
+            (kind, _) => kind.to_string().into(),
+        };
+        Self::new(cause, error)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.cause, self.example)
+    }
+}
+
+impl std::error::Error for Failure {}

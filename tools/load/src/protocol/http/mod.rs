@@ -1,0 +1,261 @@
+//! HTTP/1.1: the requests, which are written out once, before the run.
+
+mod replies;
+mod targets;
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use corering_http::{Headers, Method};
+
+use self::replies::Replies;
+use super::stream::{Search, Stream};
+use super::{Connection, Description, Failure, Protocol, Target, Template, Url};
+use crate::Error;
+use crate::error::{read_text, refuse};
+
+/// What to send with HTTP requests, and what to accept in reply.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct HttpOptions {
+    /// `None` is GET, or POST where there is a body.
+    pub method: Option<String>,
+    /// Lines such as `Accept: */*`.
+    pub headers: Vec<String>,
+    /// The body of each request.
+    pub body: Option<Vec<u8>>,
+    /// The statuses of a good reply.
+    pub statuses: Statuses,
+    /// Text that the body of a good reply contains.
+    pub expect: Option<Vec<u8>>,
+    /// Whether to send `Connection: close`, as suits a new connection for each request.
+    pub close: bool,
+    /// How many values a `{key}` in the path or the query can take.
+    pub keys: u64,
+}
+
+impl Default for HttpOptions {
+    fn default() -> Self {
+        let statuses = Statuses(vec![200..=399]);
+        Self {
+            method: None,
+            headers: Vec::new(),
+            body: None,
+            statuses,
+            expect: None,
+            close: false,
+            keys: 100_000,
+        }
+    }
+}
+
+/// A set of statuses, written as in `200,404` or `2xx`.
+#[derive(Debug, Clone)]
+pub struct Statuses(Vec<RangeInclusive<u16>>);
+
+impl FromStr for Statuses {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let range = |part: &str| {
+            let part = part.trim().to_lowercase();
+            let bound = |digits| {
+                part.replace("xx", digits).parse().ok().filter(|code| (100..1000).contains(code))
+            };
+            Some(bound("00")?..=bound("99")?)
+        };
+        match text.split(',').map(range).collect() {
+            Some(ranges) => Ok(Self(ranges)),
+            None => refuse!("'{text}' is not a list of statuses such as 200,404 or 2xx"),
+        }
+    }
+}
+
+/// One request, as the command line or a targets file gives it.
+#[derive(Debug)]
+struct Draft {
+    method: Method,
+    url: Url,
+    headers: Vec<(String, String)>,
+    body: Option<Bytes>,
+}
+
+/// One request, ready to send.
+#[derive(Debug)]
+struct Prepared {
+    method: Method,
+    head: Template,
+    body: Bytes,
+}
+
+#[derive(Debug)]
+struct Script {
+    requests: Vec<Prepared>,
+    statuses: Statuses,
+    search: Option<Search>,
+}
+
+/// Load for `http://`.
+#[derive(Debug)]
+pub struct Http {
+    description: Description,
+    hosts: Vec<Url>,
+    script: Arc<Script>,
+}
+
+impl Http {
+    /// One request to one URL. A user and password in the URL become basic authentication.
+    pub fn new(url: &Url, options: &HttpOptions) -> Result<Self, Error> {
+        let usual = if options.body.is_some() { "POST" } else { "GET" };
+        let method = method(options.method.as_deref().unwrap_or(usual))?;
+        Self::prepare(
+            vec![Draft { method, url: web_url(url.clone())?, headers: Vec::new(), body: None }],
+            options,
+        )
+    }
+
+    /// The requests of a file in vegeta's text format, in turn. The options' headers and body go
+    /// with each request that has none of that name.
+    pub fn from_targets(path: &Path, options: &HttpOptions) -> Result<Self, Error> {
+        let folder = path.parent().unwrap_or(path);
+        let drafts = targets::parse(&read_text(path)?, folder)
+            .map_err(|cause| Error::in_file(path, cause))?;
+        Self::prepare(drafts, options)
+    }
+
+    fn prepare(drafts: Vec<Draft>, options: &HttpOptions) -> Result<Self, Error> {
+        let given =
+            options.headers.iter().map(|line| header(line)).collect::<Result<Vec<_>, _>>()?;
+        let usual_body = options.body.clone().map(Bytes::from);
+        let mut description = Description::new(&drafts[0].url);
+        let (mut hosts, mut requests, mut targets) = (Vec::<Url>::new(), Vec::new(), Vec::new());
+        let mut host_places = HashMap::new();
+        let several_hosts =
+            drafts.iter().any(|draft| draft.url.authority() != drafts[0].url.authority());
+        for mut draft in drafts {
+            let own: Vec<_> = given.iter().filter(|(name, _)| !draft.has(name)).cloned().collect();
+            draft.headers.extend(own);
+            draft.body = draft.body.or_else(|| usual_body.clone());
+            let host = *host_places.entry(draft.url.authority()).or_insert_with(|| {
+                hosts.push(draft.url.clone());
+                hosts.len() - 1
+            });
+            let place =
+                if several_hosts { draft.url.to_string() } else { draft.url.masked_path(|_| true) };
+            targets.push(Target { name: format!("{} {place}", draft.method), host });
+            description = draft.add_content(description, options.keys)?;
+            requests.push(draft.prepare(options)?);
+        }
+        description.targets = targets;
+        let statuses = options.statuses.0.iter().flat_map(|range| [range.start(), range.end()]);
+        let description = description
+            .with_content(statuses.flat_map(|code| code.to_be_bytes()).collect::<Vec<_>>())
+            .with_content(options.expect.as_deref().unwrap_or_default());
+        let search = options.expect.as_deref().map(Search::new);
+        Ok(Self {
+            description,
+            hosts,
+            script: Arc::new(Script { requests, statuses: options.statuses.clone(), search }),
+        })
+    }
+}
+
+impl Protocol for Http {
+    fn describe(&self) -> Description {
+        self.description.clone()
+    }
+
+    async fn connect(&self, host: usize) -> Result<impl Connection + use<>, Failure> {
+        Ok(Stream::new(self.hosts[host].connect().await?, Replies::new(self.script.clone())))
+    }
+}
+
+impl Draft {
+    fn has(&self, name: &str) -> bool {
+        self.headers.iter().any(|(known, _)| known.eq_ignore_ascii_case(name))
+    }
+
+    /// Credentials stay out even of the digest: they may change between two runs of one load.
+    fn add_content(&self, description: Description, keys: u64) -> Result<Description, Error> {
+        let path = Template::without_escapes(&self.url.masked_path(is_credential), keys)?;
+        let shown = |(name, value): &(String, String)| {
+            format!("{}:{}", name.to_lowercase(), if is_credential(name) { "" } else { value })
+        };
+        let mut headers: Vec<String> = self.headers.iter().map(shown).collect();
+        headers.sort();
+        let head = format!("{} {path}\n{}", self.method, headers.join("\n"));
+        Ok(description.with_content(head).with_content(self.body.as_deref().unwrap_or_default()))
+    }
+
+    fn prepare(self, options: &HttpOptions) -> Result<Prepared, Error> {
+        let wants_length = self.body.is_some()
+            || [Method::POST, Method::PUT, Method::PATCH].contains(&self.method);
+        let body = self.body.clone().unwrap_or_default();
+        let stated =
+            self.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("content-length"));
+        if let Some((_, length)) = stated.filter(|(_, length)| length.parse() != Ok(body.len())) {
+            refuse!(
+                "Content-Length is {length}, but the body has {} bytes; leave the header out",
+                body.len()
+            );
+        }
+        let automatic = [
+            ("Host", Some(self.url.authority())),
+            (
+                "Authorization",
+                self.url.login().map(|login| format!("Basic {}", BASE64_STANDARD.encode(login))),
+            ),
+            (
+                "Content-Length",
+                (wants_length && !self.has("transfer-encoding")).then(|| body.len().to_string()),
+            ),
+            ("Connection", options.close.then(|| "close".into())),
+        ];
+        let automatic = automatic.into_iter().filter(|(name, _)| !self.has(name));
+        let automatic = automatic.filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        let fields: String = automatic
+            .chain(self.headers.clone())
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
+        let line = format!("{} {} HTTP/1.1\r\n", self.method, self.url.path_and_query());
+        let head = Template::without_escapes(&format!("{line}{fields}\r\n"), options.keys)?;
+        Ok(Prepared { method: self.method, head, body })
+    }
+}
+
+fn is_credential(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let signs =
+        ["auth", "cookie", "credential", "jwt", "key", "pass", "secret", "session", "sig", "token"];
+    signs.iter().any(|sign| name.contains(sign))
+}
+
+fn web_url(url: Url) -> Result<Url, Error> {
+    if url.scheme() != "http" {
+        refuse!("{}:// is not http://", url.scheme());
+    }
+    Ok(url)
+}
+
+fn method(name: &str) -> Result<Method, Error> {
+    name.to_uppercase().parse().map_err(|_| Error::usage(format!("'{name}' is not an HTTP method")))
+}
+
+/// Splits `Name: value`. No message repeats the value, which may be a secret.
+fn header(line: &str) -> Result<(String, String), Error> {
+    let Some((name, value)) = line.split_once(':') else {
+        refuse!("a header has no colon; write it as 'Name: value'")
+    };
+    let (name, value) = (name.trim(), value.trim());
+    match Headers::default().append(name, value) {
+        Ok(()) => Ok((name.into(), value.into())),
+        Err(cause) => {
+            refuse!("bad header '{}': {cause}", name.split(' ').next().unwrap_or_default())
+        }
+    }
+}
