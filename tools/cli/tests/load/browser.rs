@@ -27,7 +27,10 @@ fn the_report_is_legible_in_light_and_dark_and_labels_stay_text() {
         assert_eq!(found["dark"], found["scheme"] == "dark", "{found}");
         assert!(found["title"].as_str().unwrap().contains(LABEL), "{found}");
         assert_eq!([&found["charts"], &found["foreign"], &found["clipped"]], [4, 0, 0], "{found}");
-        assert!(found["colours"].as_u64().unwrap() >= 2, "{found}");
+        assert!(
+            found["colours"].as_u64().unwrap() >= 2 && found["legendMatches"] == true,
+            "{found}"
+        );
         // The least that WCAG asks of text, and of graphics.
         assert!(
             found["textContrast"].as_f64().unwrap() >= 4.5

@@ -148,7 +148,9 @@ impl Server {
 
     /// Returns whether there was nobody to signal.
     fn signal(&self, signal: Signal) -> bool {
-        self.survivors().into_iter().map(|pid| kill_process(pid, signal)).count() == 0
+        let survivors = self.survivors();
+        survivors.iter().for_each(|&pid| _ = kill_process(pid, signal));
+        survivors.is_empty()
     }
 }
 

@@ -36,8 +36,8 @@ impl Pool {
         }
     }
 
-    pub(super) fn register(&mut self, slot: usize, waker: &Waker) {
-        self.slots[slot].0 = waker.clone();
+    pub(super) fn register(&mut self, slot: usize, waker: Waker) {
+        self.slots[slot].0 = waker;
     }
 
     pub(super) fn wake_all(&self) {

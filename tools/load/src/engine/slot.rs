@@ -86,10 +86,8 @@ impl<C: Connection> Slot<C> {
     }
 
     pub(super) async fn run(mut self) {
-        std::future::poll_fn(|cx| {
-            Poll::Ready(self.pool.borrow_mut().register(self.index, cx.waker()))
-        })
-        .await;
+        let waker = std::future::poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        self.pool.borrow_mut().register(self.index, waker);
         std::future::poll_fn(|cx| self.poll(cx)).await;
     }
 

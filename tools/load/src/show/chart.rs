@@ -124,10 +124,10 @@ impl Chart {
         let area = SVGBackend::with_string(svg, (580, 300)).into_drawing_area();
         let mut chart = ChartBuilder::on(&area)
             .margin_top(14)
-            .margin_bottom(6)
+            .margin_left(8)
             .margin_right(36)
             .x_label_area_size(46)
-            .y_label_area_size(92)
+            .y_label_area_size(98)
             .build_cartesian_2d(x, y)?;
         chart
             .configure_mesh()

@@ -74,7 +74,7 @@ fn charts(runs: &[(String, Run)]) -> Markup {
                         figcaption { (chart.title) }
                         ul.legend {
                             @for series in chart.drawn() {
-                                li { span class={ "swatch s" (series.colour % SERIES_COLOURS) } .faint[series.faint] {} (series.label) }
+                                li { span.swatch.{ "s" (series.colour % SERIES_COLOURS) }.faint[series.faint] {} (series.label) }
                             }
                         }
                         // The drawing holds only numbers and our own axis titles.

@@ -9,7 +9,7 @@ use crate::units::{show_rate, show_share, show_time};
 const MOST_STEPS: usize = 300;
 const BINS: usize = 80;
 
-const LATENCY: Scale = Scale { title: "", spacing: Spacing::Log, show: show_time };
+const LATENCY: Scale = Scale { title: "latency", spacing: Spacing::Log, show: show_time };
 const TIME: Scale = Scale {
     title: "seconds of load",
     spacing: Spacing::FromZero,
@@ -37,7 +37,7 @@ fn distributions(runs: &[(String, Run)]) -> Vec<(&str, &Histogram)> {
 fn by_percentile(runs: &[(String, Run)]) -> Chart {
     // The x axis counts nines: 1 is the 90th percentile, and 2 the 99th.
     let curve = |histogram: &Histogram| {
-        let last = (histogram.len() as f64).log10().clamp(1.0, 6.0);
+        let last = (histogram.len() as f64).log10().ceil().clamp(1.0, 6.0);
         let point = |step| {
             let nines = last * f64::from(step) / 200.0;
             Some((nines, value_at(histogram, 1.0 - 10f64.powf(-nines))? as f64))
@@ -72,7 +72,7 @@ fn histograms(runs: &[(String, Run)]) -> Chart {
     };
     Chart {
         title: "Latency histogram",
-        x: Scale { title: "latency", ..LATENCY },
+        x: LATENCY,
         y: Scale { title: "share of requests", spacing: Spacing::FromZero, show: show_share },
         series: timed()
             .map(|(index, &(label, histogram))| series(label, index, outline(histogram)))
@@ -135,7 +135,7 @@ fn rate_over_time(runs: &[(String, Run)]) -> Chart {
             });
         }
     }
-    let y = Scale { title: "", spacing: Spacing::FromZero, show: show_rate };
+    let y = Scale { title: "requests", spacing: Spacing::FromZero, show: show_rate };
     Chart { title: "Rate over time", x: TIME, y, series: all }
 }
 

@@ -94,11 +94,8 @@ impl Run {
         self.add_errors(&mut document);
         let mut rows = vec![heading(["target", "ok", "errors"])];
         rows.extend(self.targets.iter().map(|target| {
-            let counts = [target.requests.ok, target.requests.errors()].map(show_count);
-            with_percentiles(
-                [&[target.name.clone()], &counts[..]].concat(),
-                &target.latency.unpack(),
-            )
+            let [ok, errors] = [target.requests.ok, target.requests.errors()].map(show_count);
+            with_percentiles(vec![target.name.clone(), ok, errors], &target.latency.unpack())
         }));
         document.table(rows);
         document.charts(vec![("latency".into(), self.clone())]);
