@@ -33,10 +33,17 @@ pub use corering_net as net;
 pub use corering_runtime::{
     Backend, Runtime, block_on, spawn, spawn_blocking, worker_count, worker_index, yield_now,
 };
-pub use corering_runtime::{signal, sync, task, time, workers};
+pub use corering_runtime::{fs, generator, signal, sync, task, task_local, time, workers};
 #[doc(inline)]
 pub use corering_server as server;
 pub use corering_server::Server;
+
+/// Awaiting several futures within one task, from the `futures` crate.
+pub mod future {
+    pub use futures_util::future::{Either, join_all, select, select_all, select_ok, try_join_all};
+    pub use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt};
+    pub use futures_util::{join, select, select_biased, try_join};
+}
 
 /// Building and inspecting a runtime, and the pieces for writing one's own futures.
 pub mod runtime {

@@ -243,7 +243,7 @@ impl Core {
     fn absorb(&mut self) {
         for event in self.events.drain(..) {
             match event.token.op() {
-                Op::File => self.jobs.complete(&event, &mut self.shared.woken),
+                Op::File => self.jobs.complete(&event, &mut self.shared),
                 _ => self.slots[event.token.key()].complete(event, &mut self.shared),
             }
         }

@@ -11,6 +11,7 @@ pub use rustix::fs::Statx as FileStat;
 use slab::Slab;
 
 use crate::backend::{Command, Event, FileRequest, Op, Request, Token, from_syscall, to_io_result};
+use crate::slot::Shared;
 use crate::{Backend, Driver};
 
 /// Keeps a result within an `i32`.
@@ -103,8 +104,19 @@ impl FileOp {
     }
 
     /// Whether it changes nothing worth keeping, so that it may be cancelled when nobody waits.
-    fn is_dispensable(&self) -> bool {
+    pub fn is_dispensable(&self) -> bool {
         matches!(self, FileOp::Open { .. } | FileOp::Read { .. } | FileOp::Stat { .. })
+    }
+
+    /// The descriptor, if dropping the operation would close it.
+    pub fn into_last_descriptor(self) -> Option<OwnedFd> {
+        match self {
+            FileOp::Open { opened: fd, .. } | FileOp::Close { fd } => fd,
+            FileOp::Read { fd, .. } | FileOp::Write { fd, .. } | FileOp::Sync { fd, .. } => {
+                Arc::into_inner(fd)
+            }
+            FileOp::Stat { fd, .. } => fd.and_then(Arc::into_inner),
+        }
     }
 
     /// Performs it on the calling thread, which it blocks. Returns the count of bytes moved.
@@ -165,14 +177,31 @@ impl Jobs {
         self.in_flight
     }
 
-    pub(crate) fn complete(&mut self, event: &Event, woken: &mut Vec<Waker>) {
+    fn start(&mut self, mut op: FileOp, progress: Progress, commands: &mut Vec<Command>) -> usize {
+        let (fd, request) = op.request();
+        // The table owns `op` until its event, which keeps rules 1 to 3.
+        let key = self.table.insert((op, progress));
+        self.in_flight += 1;
+        let token = Token::new(u32::try_from(key).expect("too many file operations"), Op::File, 0);
+        commands.push(Command { token, fd, request: Request::File(request) });
+        key
+    }
+
+    /// Frees a job that has ended unclaimed. A close may block, so the ring does that too.
+    fn discard(&mut self, key: usize, commands: &mut Vec<Command>) {
+        if let fd @ Some(_) = self.table.remove(key).0.into_last_descriptor() {
+            self.start(FileOp::Close { fd }, Progress::Abandoned, commands);
+        }
+    }
+
+    pub(crate) fn complete(&mut self, event: &Event, shared: &mut Shared) {
         self.in_flight -= 1;
         let (op, progress) = &mut self.table[event.token.key()];
         // SAFETY: the token names this job, which had one request in flight.
         unsafe { op.finish(event.result) };
         match mem::replace(progress, Progress::Done(event.result)) {
-            Progress::Awaited(waker) => woken.extend(waker),
-            _ => drop(self.table.remove(event.token.key())),
+            Progress::Awaited(waker) => shared.woken.extend(waker),
+            _ => self.discard(event.token.key(), &mut shared.commands),
         }
     }
 
@@ -199,17 +228,12 @@ impl Driver {
     ///
     /// # Errors
     /// Gives `op` back if this driver cannot do files: it runs on epoll, or has shut down.
-    pub fn start_file(&self, mut op: FileOp) -> Result<FileJob, FileOp> {
+    pub fn start_file(&self, op: FileOp) -> Result<FileJob, FileOp> {
         if self.backend() != Backend::Uring || self.core().shut_down {
             return Err(op);
         }
-        let (fd, request) = op.request();
-        let mut core = self.core();
-        // The table owns `op` until its event, which keeps rules 1 to 3.
-        let key = core.jobs.table.insert((op, Progress::Awaited(None)));
-        core.jobs.in_flight += 1;
-        let token = Token::new(u32::try_from(key).expect("too many file operations"), Op::File, 0);
-        core.shared.commands.push(Command { token, fd, request: Request::File(request) });
+        let core = &mut *self.core();
+        let key = core.jobs.start(op, Progress::Awaited(None), &mut core.shared.commands);
         Ok(FileJob { driver: self.clone(), key: Some(key) })
     }
 }
@@ -240,7 +264,8 @@ impl Drop for FileJob {
         let Some(key) = self.key else { return };
         let core = &mut *self.driver.core();
         match &mut core.jobs.table[key] {
-            (_, Progress::Done(_)) => drop(core.jobs.table.remove(key)),
+            (_, Progress::Done(_)) if core.shut_down => drop(core.jobs.table.remove(key)),
+            (_, Progress::Done(_)) => core.jobs.discard(key, &mut core.shared.commands),
             (op, progress) => {
                 *progress = Progress::Abandoned;
                 core.shared.commands.extend(op.is_dispensable().then(|| cancel(key)));

@@ -4,15 +4,14 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
-use std::pin::Pin;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll};
-use std::time::Duration;
-use std::{fmt, io, thread};
+use std::sync::atomic::{Ordering, fence};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
-use crate::JoinError;
-use crate::sync::{Shared, oneshot};
-use crate::task::panic_message;
+use crate::sync::oneshot;
+use crate::task::{RemoteHandle, contain};
+use crate::worker::Worker;
 use crate::workers::unpin_thread;
 
 const DEFAULT_MAX_THREADS: usize = 64;
@@ -38,8 +37,51 @@ fn pool() -> MutexGuard<'static, Pool> {
     POOL.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Queues `job`. It fails only if the pool has no thread and cannot start one.
-pub(crate) fn submit(job: Box<dyn FnOnce() + Send>) -> io::Result<()> {
+/// Held by each piece of work that a worker has given away, so that they can be counted.
+pub(crate) type Errand = Arc<()>;
+
+/// The work that one worker has given to the pool or to the kernel's threads.
+#[derive(Default)]
+pub(crate) struct Errands {
+    /// File operations that a task may be waiting for.
+    pub(crate) awaited: Errand,
+    /// Jobs that must not be cut short by the end of the process.
+    pub(crate) owed: Errand,
+}
+
+impl Errands {
+    /// If it returns false, the wakes of the jobs that have ended are in the worker's inbox.
+    pub(crate) fn any(&self) -> bool {
+        let any = Arc::strong_count(&self.awaited) > 1 || Arc::strong_count(&self.owed) > 1;
+        fence(Ordering::Acquire);
+        any
+    }
+
+    /// Blocks until the jobs that are owed have ended, or `deadline`.
+    pub(crate) fn finish(&self, deadline: Instant) {
+        while let count @ 1.. = Arc::strong_count(&self.owed) - 1 {
+            if Instant::now() >= deadline {
+                return crate::warn!("{count} blocking jobs were still running at the drain limit");
+            }
+            thread::sleep(Duration::from_micros(200));
+        }
+        fence(Ordering::Acquire);
+    }
+}
+
+/// The right to queue one job, which some thread will run.
+pub(crate) struct Submission(MutexGuard<'static, Pool>);
+
+impl Submission {
+    pub(crate) fn queue(mut self, job: Box<dyn FnOnce() + Send>) {
+        self.0.jobs.push_back(job);
+        drop(self);
+        JOB_ADDED.notify_one();
+    }
+}
+
+/// Fails only if the pool has no thread and cannot start one.
+pub(crate) fn prepare() -> io::Result<Submission> {
     let mut pool = pool();
     if pool.jobs.len() >= pool.idle && pool.threads < pool.max_threads {
         match thread::Builder::new().name("corering-pool".into()).spawn(work) {
@@ -48,10 +90,7 @@ pub(crate) fn submit(job: Box<dyn FnOnce() + Send>) -> io::Result<()> {
             Err(_) => {}
         }
     }
-    pool.jobs.push_back(job);
-    drop(pool);
-    JOB_ADDED.notify_one();
-    Ok(())
+    Ok(Submission(pool))
 }
 
 fn work() {
@@ -90,40 +129,22 @@ pub fn set_max_blocking_threads(count: usize) {
 /// Runs `work` on a pool of threads, so that it may block or compute at length while the worker goes
 /// on. When all threads are busy, jobs wait their turn in order.
 ///
+/// A job cannot be cancelled. A runtime that ends waits for its jobs, up to its
+/// [drain timeout](crate::Builder::drain_timeout).
+///
 /// # Panics
 /// If the pool has no thread and the system refuses to start one.
 #[track_caller]
 pub fn spawn_blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
-) -> BlockingHandle<T> {
+) -> RemoteHandle<T> {
     let ((sender, receiver), spawned_at) = (oneshot::shared(), Location::caller());
+    let owed = Worker::try_with(|worker| worker.errands.owed.clone());
     let job = move || {
-        let outcome = catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
-            let message = panic_message(&*payload);
-            crate::error!("a blocking job, spawned at {spawned_at}, panicked: {message}");
-            JoinError::panicked(payload)
-        });
-        let _ = sender.send(outcome);
+        let _ =
+            sender.send(contain(format_args!("a blocking job, spawned at {spawned_at},"), work));
+        drop(owed);
     };
-    if let Err(error) = submit(Box::new(job)) {
-        panic!("cannot start a thread for blocking work: {error}");
-    }
-    BlockingHandle(receiver)
-}
-
-/// Awaits the result of [`spawn_blocking`], or its panic. Dropping it lets the job run on.
-pub struct BlockingHandle<T>(oneshot::Receiver<Result<T, JoinError>, Shared>);
-
-impl<T> Future for BlockingHandle<T> {
-    type Output = Result<T, JoinError>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.0).poll(cx).map(|sent| sent.unwrap_or(Err(JoinError::cancelled())))
-    }
-}
-
-impl<T> fmt::Debug for BlockingHandle<T> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("BlockingHandle").finish_non_exhaustive()
-    }
+    prepare().expect("cannot start a thread for blocking work").queue(Box::new(job));
+    RemoteHandle(receiver)
 }

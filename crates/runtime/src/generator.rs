@@ -96,7 +96,13 @@ impl<'a, Y: 'a, S: 'a> Generator<'a, Y, S> {
         });
         let mut yielder = Yielder(hatch.clone());
         let body: Body<'a> = Box::pin(async move { body(&mut yielder).await });
-        Generator { body: Some(body), hatch, paused: false, answers: VecDeque::new(), failure: None }
+        Generator {
+            body: Some(body),
+            hatch,
+            paused: false,
+            answers: VecDeque::new(),
+            failure: None,
+        }
     }
 }
 

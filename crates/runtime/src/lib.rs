@@ -6,6 +6,8 @@
 mod blocking;
 pub mod budget;
 mod builder;
+pub mod fs;
+pub mod generator;
 mod handle;
 mod log;
 mod readiness;

@@ -47,7 +47,7 @@ impl Readiness {
         poll_fn(|cx| self.poll(cx, interest)).await
     }
 
-    fn poll(&self, cx: &Context<'_>, interest: Interest) -> Poll<io::Result<()>> {
+    pub(crate) fn poll(&self, cx: &Context<'_>, interest: Interest) -> Poll<io::Result<()>> {
         budget::charge(cx, || self.0.poll_ready(cx, interest))
     }
 }

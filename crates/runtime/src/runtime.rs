@@ -102,6 +102,8 @@ impl Runtime {
             handle,
             turn_end: RefCell::default(),
             drain_timeout: Cell::new(drain_timeout),
+            errands: Default::default(),
+            shards: Default::default(),
             membership: Default::default(),
         };
         Runtime { worker: Rc::new(worker), fallback_reason }
@@ -207,6 +209,10 @@ impl Worker {
         let idle =
             !self.tasks.any_ready() && self.turn_end.borrow().is_empty() && self.handle.may_sleep();
         self.driver.turn(if idle { self.timers.next_wait() } else { Wait::No });
+        if self.timers.is_paused() {
+            let is_held = self.errands.any();
+            self.timers.jump(idle && !self.tasks.any_ready() && self.handle.may_sleep(), is_held);
+        }
         self.handle.woke();
     }
 }
@@ -215,10 +221,15 @@ impl Drop for Runtime {
     fn drop(&mut self) {
         let worker = &self.worker;
         let _entered = worker.enter();
+        let deadline = crate::time::after(Instant::now(), worker.drain_timeout.get());
+        worker.tasks.cancel_all();
+        // After the tasks, whose destructors may use them. Their own may spawn more.
+        worker.shards.drop_values();
         worker.tasks.cancel_all();
         worker.end_turn();
         worker.handle.unregister(worker.tasks.retire());
         let abandoned = worker.driver.shut_down(worker.drain_timeout.get());
+        worker.errands.finish(deadline);
         if abandoned > 0 {
             crate::warn!(
                 "reset {abandoned} connections whose peers had not taken all their data in time"

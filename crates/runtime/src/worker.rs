@@ -7,9 +7,10 @@ use std::time::Duration;
 use corering_driver::Driver;
 
 use crate::Handle;
+use crate::blocking::Errands;
 use crate::task::Tasks;
 use crate::time::Timers;
-use crate::workers::Membership;
+use crate::workers::{Membership, Shards};
 
 pub(crate) struct Worker {
     pub(crate) tasks: Tasks,
@@ -18,6 +19,8 @@ pub(crate) struct Worker {
     pub(crate) handle: Handle,
     pub(crate) drain_timeout: Cell<Duration>,
     pub(crate) turn_end: RefCell<Vec<Rc<dyn Fn()>>>,
+    pub(crate) errands: Errands,
+    pub(crate) shards: Shards,
     /// Set if this is one of a group of workers.
     pub(crate) membership: OnceCell<Membership>,
 }

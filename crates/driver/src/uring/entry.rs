@@ -73,6 +73,7 @@ fn file_entry(fd: Fd, request: FileRequest) -> Entry {
         FileRequest::Stat { path, flags, into } => {
             opcode::Statx::new(fd, path, into.cast()).flags(flags).mask(STAT_MASK).build()
         }
-        FileRequest::Close => opcode::Close::new(fd).build(),
+        // Inline, the last close of a deleted file would free all its blocks on the worker.
+        FileRequest::Close => opcode::Close::new(fd).build().flags(Flags::ASYNC),
     }
 }

@@ -21,7 +21,7 @@ use rustix::fs::{seek, tell};
 use super::operation::{Operation, close_later};
 use super::{Lines, Metadata, OpenOptions};
 use crate::sync::{Mutex, MutexGuard};
-use crate::{Readiness, budget, spawn_blocking};
+use crate::{Readiness, budget};
 
 /// The most that one operation moves. The worker copies these bytes, which takes some 50 µs.
 const MAX_STEP_BYTES: usize = 512 * 1024;
@@ -97,8 +97,7 @@ impl File {
 
     /// Reads some bytes, and returns how many; 0 at the end. Dropping the future loses none.
     pub async fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        poll_fn(|cx| budget::poll_proceed(cx)).await;
-        self.discard_outdated().await?;
+        poll_fn(|cx| self.poll_up_to_date(cx)).await?;
         if self.unread().is_empty() && !buffer.is_empty() {
             poll_fn(|cx| self.poll_fill_more(cx, buffer.len())).await?;
         }
@@ -112,9 +111,9 @@ impl File {
     /// # Errors
     /// `UnexpectedEof` if the file ends first.
     pub async fn read_exact(&mut self, buffer: &mut [u8]) -> io::Result<()> {
-        self.discard_outdated().await?;
-        while self.reading.is_some() || self.unread().len() < buffer.len() {
-            let missing = buffer.len().saturating_sub(self.unread().len());
+        poll_fn(|cx| self.poll_up_to_date(cx)).await?;
+        while self.unread().len() < buffer.len() {
+            let missing = buffer.len() - self.unread().len();
             let count = poll_fn(|cx| self.poll_fill_more(cx, missing)).await?;
             if count == 0 && self.unread().len() < buffer.len() {
                 return Err(io::ErrorKind::UnexpectedEof.into());
@@ -128,7 +127,7 @@ impl File {
     /// Appends the rest of the file to `all`, and returns its length. Dropping the future loses no
     /// bytes: they wait for the next read.
     pub async fn read_to_end(&mut self, all: &mut Vec<u8>) -> io::Result<usize> {
-        self.discard_outdated().await?;
+        poll_fn(|cx| self.poll_up_to_date(cx)).await?;
         let step = |file: &File| file.unread().len().max(16 * 1024);
         while poll_fn(|cx| self.poll_fill_more(cx, step(self))).await? > 0 {}
         let mut rest = mem::take(&mut self.input);
@@ -178,7 +177,7 @@ impl File {
     /// If the future is dropped, any prefix may be written. Later calls wait for that, and the first
     /// of them reports its failure.
     pub async fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.give_back_unread().await?;
+        poll_fn(|cx| self.poll_give_back(cx)).await?;
         self.write_from(bytes, None).await
     }
 
@@ -193,7 +192,7 @@ impl File {
     /// Moves the position, and returns it. If the future is dropped, it stays where it was.
     pub async fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.require_seekable()?;
-        self.give_back_unread().await?;
+        poll_fn(|cx| self.poll_give_back(cx)).await?;
         let to = match to {
             SeekFrom::Start(offset) => rustix::fs::SeekFrom::Start(offset),
             SeekFrom::Current(distance) => rustix::fs::SeekFrom::Current(distance),
@@ -276,7 +275,8 @@ impl File {
                 let mut buffer = mem::take(&mut self.input);
                 buffer.drain(..mem::take(&mut self.consumed));
                 let (fd, len) = (self.fd().clone(), len.min(MAX_STEP_BYTES));
-                self.reading = Some(Operation::start(FileOp::Read { fd, offset: None, buffer, len })?);
+                self.reading =
+                    Some(Operation::start(FileOp::Read { fd, offset: None, buffer, len }));
             }
             match ready!(self.poll_read_ended(cx)) {
                 Err(error) if self.may_retry(&error) => {}
@@ -297,29 +297,27 @@ impl File {
     }
 
     /// Lets what is under way end, and moves the kernel's position back to the user's.
-    async fn give_back_unread(&mut self) -> io::Result<()> {
+    fn poll_give_back(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.stream.is_none() {
             // A read that failed has moved nothing.
-            let _ = poll_fn(|cx| self.poll_read_ended(cx)).await;
-            drop(self.after_writes().await?);
+            let _ = ready!(self.poll_read_ended(cx));
+            ready!(poll_written(self.writing.get_mut(), cx))?;
             if let count @ 1.. = self.unread().len() {
                 seek(self.fd(), rustix::fs::SeekFrom::Current(-(count as i64)))?;
                 self.consume(count);
             }
         }
         self.overwritten.set(false);
-        Ok(())
+        Poll::Ready(Ok(()))
     }
 
-    /// Every read begins with this. Afterwards no read is under way, so `unread` is complete.
-    pub(super) async fn discard_outdated(&mut self) -> io::Result<()> {
+    /// Every read at the position begins with this.
+    #[inline]
+    pub(super) fn poll_up_to_date(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.overwritten.get() {
-            return self.give_back_unread().await;
+            ready!(self.poll_give_back(cx))?;
         }
-        match poll_fn(|cx| self.poll_read_ended(cx)).await {
-            Err(error) if !self.may_retry(&error) => Err(error),
-            _ => Ok(()),
-        }
+        budget::poll_proceed(cx).map(Ok)
     }
 
     /// Waits for the writes that began earlier, dropped or not. The guard holds up later ones.
@@ -338,7 +336,7 @@ impl File {
                 step = PIPE_STEP_BYTES;
             }
             let (fd, part) = (self.fd().clone(), bytes[..step.min(bytes.len())].to_vec());
-            *writing = Some(Operation::start(FileOp::Write { fd, offset, bytes: part, start: 0 })?);
+            *writing = Some(Operation::start(FileOp::Write { fd, offset, bytes: part, start: 0 }));
             match poll_fn(|cx| poll_written(&mut writing, cx)).await {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Ok(count) => {

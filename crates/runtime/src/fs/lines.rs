@@ -8,7 +8,6 @@ use std::task::{Context, Poll, ready};
 use futures_core::Stream;
 
 use super::File;
-use crate::budget;
 
 const READ_BYTES: usize = 128 * 1024;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -78,10 +77,7 @@ impl Lines {
 
     #[inline]
     fn poll_span(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<Span>>> {
-        ready!(budget::poll_proceed(cx));
-        if self.number == 0 {
-            ready!(self.file.poll_up_to_date(cx))?;
-        }
+        ready!(self.file.poll_up_to_date(cx))?;
         loop {
             if let Some(span) = self.search()? {
                 return Poll::Ready(Ok(Some(span)));

@@ -86,12 +86,16 @@ impl Metadata {
     }
 
     fn time(&self, field: StatxFlags, stamp: StatxTimestamp) -> io::Result<SystemTime> {
-        let (epoch, seconds) = (SystemTime::UNIX_EPOCH, Duration::from_secs(stamp.tv_sec.unsigned_abs()));
+        let (epoch, seconds) =
+            (SystemTime::UNIX_EPOCH, Duration::from_secs(stamp.tv_sec.unsigned_abs()));
         (if stamp.tv_sec < 0 { epoch.checked_sub(seconds) } else { epoch.checked_add(seconds) })
             .and_then(|time| time.checked_add(Duration::from_nanos(stamp.tv_nsec.into())))
             .filter(|_| self.0.stx_mask & field.bits() != 0)
             .ok_or_else(|| {
-                io::Error::new(io::ErrorKind::Unsupported, "the file system does not keep this time")
+                io::Error::new(
+                    io::ErrorKind::Unsupported,
+                    "the file system does not keep this time",
+                )
             })
     }
 }

@@ -95,7 +95,9 @@ impl OpenOptions {
     pub async fn open(&self, path: impl AsRef<Path>) -> io::Result<File> {
         let opening = async |path| {
             let (path, flags) = (c_path(path)?, self.all_flags()?);
-            match Operation::run(FileOp::Open { path, flags, mode: self.mode, opened: None }).await? {
+            match Operation::run(FileOp::Open { path, flags, mode: self.mode, opened: None })
+                .await?
+            {
                 FileOp::Open { opened: Some(fd), .. } => File::from_std(fd),
                 _ => unreachable!("an open gives a descriptor"),
             }

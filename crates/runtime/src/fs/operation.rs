@@ -50,28 +50,31 @@ impl Drop for Unclaimed {
 /// A close can wait for a disk or a server, so a worker leaves it to others.
 pub(super) fn close_later(fd: Option<OwnedFd>) {
     if fd.is_some() && Worker::try_with(|_| ()).is_some() {
-        // If it cannot start, dropping it closes the descriptor here.
-        let _ = Operation::start(FileOp::Close { fd });
+        match Operation::start(FileOp::Close { fd }).stage {
+            // It could not start, so there is no other way.
+            Stage::Done(mut refused, _) => drop(refused.claim()),
+            Stage::Ring(_) | Stage::Pool(_) => {}
+        }
     }
 }
 
 impl Operation {
-    pub(super) fn start(op: FileOp) -> io::Result<Operation> {
+    pub(super) fn start(op: FileOp) -> Operation {
         let (started, awaited) =
             Worker::with(|worker| (worker.driver.start_file(op), worker.errands.awaited.clone()));
         let stage = match started {
             Ok(job) => Stage::Ring(job),
             Err(mut op) => match read_cached(&mut op) {
                 Some(count) => Stage::Done(Unclaimed(Some((Ok(count), op))), false),
-                None => Stage::Pool(send_to_pool(op)?),
+                None => send_to_pool(op),
             },
         };
-        Ok(Operation { stage, _awaited: awaited })
+        Operation { stage, _awaited: awaited }
     }
 
     /// Performs `op`, and returns it with what it produced.
     pub(super) async fn run(op: FileOp) -> io::Result<FileOp> {
-        let (result, op) = Operation::start(op)?.await;
+        let (result, op) = Operation::start(op).await;
         result.map(|_| op)
     }
 }
@@ -90,10 +93,14 @@ fn read_cached(op: &mut FileOp) -> Option<usize> {
     (count > 0).then_some(count)
 }
 
-fn send_to_pool(mut op: FileOp) -> io::Result<oneshot::Receiver<Unclaimed, Shared>> {
+fn send_to_pool(mut op: FileOp) -> Stage {
     let (sender, receiver) = oneshot::shared();
     let owed = (!op.is_dispensable()).then(|| Worker::with(|worker| worker.errands.owed.clone()));
-    blocking::submit(Box::new(move || {
+    let submission = match blocking::prepare() {
+        Ok(submission) => submission,
+        Err(error) => return Stage::Done(Unclaimed(Some((Err(error), op))), false),
+    };
+    submission.queue(Box::new(move || {
         if owed.is_none() && sender.is_closed() {
             return;
         }
@@ -105,8 +112,8 @@ fn send_to_pool(mut op: FileOp) -> io::Result<oneshot::Receiver<Unclaimed, Share
             result = op.perform();
         }
         let _ = sender.send(Unclaimed(Some((result, op))));
-    }))?;
-    Ok(receiver)
+    }));
+    Stage::Pool(receiver)
 }
 
 impl Future for Operation {

@@ -31,7 +31,8 @@ struct State<T> {
 
 impl<T> State<T> {
     fn pop_if(&self, is_due: impl FnOnce(usize) -> bool) -> Option<T> {
-        let (value, _) = self.queue.borrow_mut().pop_front_if(|(_, unread)| is_due(unread.get()))?;
+        let (value, _) =
+            self.queue.borrow_mut().pop_front_if(|(_, unread)| is_due(unread.get()))?;
         self.oldest.update(|number| number + 1);
         Some(value)
     }

@@ -219,7 +219,9 @@ impl<T, R: Reach> Receiver<T, R> {
             });
         });
         poll_fn(move |cx| {
-            budget::charge(cx, || R::with(&self.state, |state| state.poll_recv(waiting.place(), cx)))
+            budget::charge(cx, || {
+                R::with(&self.state, |state| state.poll_recv(waiting.place(), cx))
+            })
         })
     }
 

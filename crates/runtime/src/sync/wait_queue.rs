@@ -63,8 +63,7 @@ impl<T> WaitQueue<T> {
     pub async fn wait(&self, note: T, missed: impl FnOnce(T)) -> T {
         let mut note = Some(note);
         let mut waiting = Waiting::new(|place| _ = self.leave(place).map(missed));
-        poll_fn(|cx| self.poll(waiting.place(), cx, || note.take().expect("it joins once")))
-            .await
+        poll_fn(|cx| self.poll(waiting.place(), cx, || note.take().expect("it joins once"))).await
     }
 
     /// The poll form of [`wait`](WaitQueue::wait). It joins with `note()` if `place` is not taken.

@@ -1,20 +1,27 @@
 //! Tasks: coroutines that share one worker, and so need not be `Send`.
 
 mod cell;
+mod group;
 mod id;
 mod join;
+mod local;
+mod remote;
 mod table;
 
 use std::future::poll_fn;
 use std::panic::Location;
 use std::task::Poll;
 
+pub use self::group::TaskGroup;
 pub use self::id::Id;
 #[doc(hidden)]
 pub use self::join::panic_message;
 pub use self::join::{JoinError, JoinHandle};
+pub use self::local::LocalKey;
+pub use self::remote::RemoteHandle;
+pub(crate) use self::remote::contain;
 pub(crate) use self::table::{ROOT, Tasks};
-pub use crate::blocking::{BlockingHandle, set_max_blocking_threads, spawn_blocking};
+pub use crate::blocking::{set_max_blocking_threads, spawn_blocking};
 use crate::worker::Worker;
 
 /// Starts `future` as a task on the calling worker. It first runs after the tasks that are ready now.

@@ -30,7 +30,10 @@ impl<T> fmt::Debug for RemoteHandle<T> {
 
 /// Calls `work`, and treats its panic like a task's: logged, and kept for whoever waits.
 #[inline]
-pub(crate) fn contain<T>(what: impl fmt::Display, work: impl FnOnce() -> T) -> Result<T, JoinError> {
+pub(crate) fn contain<T>(
+    what: impl fmt::Display,
+    work: impl FnOnce() -> T,
+) -> Result<T, JoinError> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
         crate::error!("{what} panicked: {}", panic_message(&*payload));
         JoinError::panicked(payload)

@@ -2,6 +2,7 @@
 //! wake-up time, and never early.
 
 mod interval;
+mod paused;
 mod sleep;
 mod timeout;
 mod timers;
@@ -10,6 +11,7 @@ mod wheel;
 use std::time::{Duration, Instant};
 
 pub use self::interval::{Interval, interval, interval_at};
+pub use self::paused::pause;
 pub use self::sleep::{Sleep, sleep, sleep_until};
 pub use self::timeout::{Elapsed, Timeout, timeout, timeout_at};
 pub(crate) use self::timers::Timers;

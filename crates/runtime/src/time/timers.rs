@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use corering_driver::Wait;
 
+use super::paused::Pause;
 use super::wheel::Wheel;
 
-/// A tick is 1,024 ns.
+/// A tick is 1,024 ns. On a paused clock it is 1 ns, so that tests see exact times.
 const TICK_BITS: u32 = 10;
 
 pub(crate) struct Timers {
@@ -16,6 +17,8 @@ pub(crate) struct Timers {
     origin: Instant,
     recent: Cell<Instant>,
     fired: Cell<Vec<Waker>>,
+    tick_bits: Cell<u32>,
+    pause: Pause,
 }
 
 impl Timers {
@@ -26,13 +29,16 @@ impl Timers {
             origin,
             recent: Cell::new(origin),
             fired: Cell::default(),
+            tick_bits: Cell::new(TICK_BITS),
+            pause: Pause::default(),
         }
     }
 
     /// The time as tasks see it.
     #[inline]
     pub(super) fn now(&self) -> Instant {
-        self.read_clock()
+        self.read_clock();
+        self.recent()
     }
 
     #[inline]
@@ -40,11 +46,13 @@ impl Timers {
         self.recent.get()
     }
 
-    /// Reads the machine's clock, and refreshes `recent`.
+    /// Reads the machine's clock, and refreshes `recent` unless the clock is paused.
     #[inline]
     pub(crate) fn read_clock(&self) -> Instant {
         let now = Instant::now();
-        self.recent.set(now);
+        if !self.is_paused() {
+            self.recent.set(now);
+        }
         now
     }
 
@@ -60,22 +68,59 @@ impl Timers {
     /// The first tick that is not before `deadline`.
     #[inline]
     pub(super) fn tick(&self, deadline: Instant) -> u64 {
-        self.nanos(deadline).div_ceil(1 << TICK_BITS)
+        let bits = self.tick_bits.get();
+        self.nanos(deadline).saturating_add((1 << bits) - 1) >> bits
     }
 
     /// Wakes the tasks whose timers are due. Returns the machine's time.
     pub(crate) fn fire_due(&self) -> Instant {
         let now = self.read_clock();
+        self.fire_until(self.nanos(self.recent()) >> self.tick_bits.get());
+        now
+    }
+
+    #[inline]
+    fn fire_until(&self, tick: u64) {
         let mut fired = self.fired.take();
-        self.wheel.borrow_mut().advance(self.nanos(now) >> TICK_BITS, &mut fired);
+        self.wheel.borrow_mut().advance(tick, &mut fired);
         fired.drain(..).for_each(Waker::wake);
         self.fired.set(fired);
-        now
+    }
+
+    /// No timer is due before this.
+    fn next_due(&self) -> Option<Instant> {
+        let tick = self.wheel.borrow().next_tick()?;
+        Some(self.origin + Duration::from_nanos(tick.saturating_mul(1 << self.tick_bits.get())))
     }
 
     /// How long a worker with no ready task may sleep.
     pub(crate) fn next_wait(&self) -> Wait {
-        let Some(tick) = self.wheel.borrow().next_tick() else { return Wait::Forever };
-        Wait::Until(self.origin + Duration::from_nanos(tick.saturating_mul(1 << TICK_BITS)))
+        match self.next_due() {
+            None => Wait::Forever,
+            Some(_) if self.is_paused() => self.pause.wait(),
+            Some(due) => Wait::Until(due),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_paused(&self) -> bool {
+        self.tick_bits.get() == 0
+    }
+
+    pub(super) fn pause(&self) {
+        self.read_clock();
+        self.tick_bits.set(0);
+        // A sleep that is woken early arms itself again, now in the new unit.
+        self.fire_until(u64::MAX);
+        self.wheel.borrow_mut().rewind();
+    }
+
+    /// Moves a paused clock on to the next timer, once nothing else happens.
+    pub(crate) fn jump(&self, is_quiet: bool, is_held: bool) {
+        let (now, due) = (self.recent(), self.next_due());
+        let distance = due.map_or(Duration::ZERO, |due| due.saturating_duration_since(now));
+        if self.pause.may_jump(is_quiet, is_held, distance) {
+            self.recent.set(now + distance);
+        }
     }
 }

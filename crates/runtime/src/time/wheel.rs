@@ -131,6 +131,11 @@ impl Wheel {
         Some(if timer.next == self.first[bucket] { timer.tick } else { start })
     }
 
+    /// Goes back to tick 0. All timers must have fired.
+    pub(super) fn rewind(&mut self) {
+        self.now = 0;
+    }
+
     /// Moves to tick `now`, and adds the wakers of all timers due by then to `fired`, in order.
     pub(super) fn advance(&mut self, now: u64, fired: &mut Vec<Waker>) {
         while let Some((bucket, start)) = self.next_bucket().filter(|&(_, start)| start <= now) {

@@ -7,6 +7,7 @@ use core_affinity::CoreId;
 
 use super::cpus::{Layout, allowed_cpus, unpin_thread, usable_cpus};
 use super::{Membership, Workers};
+use crate::sync::channel;
 use crate::{Backend, Builder, Handle, Runtime};
 
 /// What a worker thread reports once it has a runtime.
@@ -40,7 +41,8 @@ impl Workers {
         Layout::plan(&self.layout, &allowed_cpus(), usable_cpus())
     }
 
-    /// Starts the workers. Once each has a runtime, each runs `main` and ends when that does.
+    /// Starts the workers. Once each has a runtime, each runs `main`. They end together, when
+    /// every `main` has, so that none is gone while another may still call it.
     ///
     /// # Errors
     /// If the [plan](Workers::plan) is invalid, or any thread or runtime cannot be made. Then
@@ -51,13 +53,20 @@ impl Workers {
     ) -> io::Result<WorkerThreads<T>> {
         let (cpus, main) = (self.plan()?, Arc::new(main));
         let (mut threads, mut lines) = (Vec::new(), Vec::new());
+        let (running, all_ended) = channel::shared::<()>(1);
         for (index, &cpu) in cpus.iter().enumerate() {
             let ((order, orders), (report, reports)) = (mpsc::channel(), mpsc::channel());
             let (builder, main) = (self.runtime.clone(), main.clone());
+            let (running, all_ended) = (running.clone(), all_ended.clone());
             threads.push(thread::Builder::new().name(format!("corering-{index}")).spawn(
                 move || {
                     let runtime = prepare(index, cpu, &builder, &report, &orders)?;
-                    Some(runtime.block_on(main()))
+                    Some(runtime.block_on(async move {
+                        let output = main().await;
+                        drop(running);
+                        all_ended.recv().await;
+                        output
+                    }))
                 },
             )?);
             lines.push((order, reports));

@@ -130,7 +130,8 @@ struct Typed<T, F, R> {
 
 impl<T: 'static, F: FnOnce(&mut T) -> R + Send, R: Send + 'static> Job for Typed<T, F, R> {
     fn run(&mut self, value: &dyn Fn() -> Rc<dyn Any>) {
-        self.outcome = self.action.take().map(|action| contain(A_CALL, || apply(&*value(), action)));
+        self.outcome =
+            self.action.take().map(|action| contain(A_CALL, || apply(&*value(), action)));
     }
 
     fn outcome(&mut self) -> &mut dyn Any {
@@ -167,7 +168,11 @@ impl<R: 'static> Future for Call<R> {
 
 impl<T> Clone for Sharded<T> {
     fn clone(&self) -> Self {
-        Sharded { definition: self.definition.clone(), hasher: self.hasher.clone(), value: self.value }
+        Sharded {
+            definition: self.definition.clone(),
+            hasher: self.hasher.clone(),
+            value: self.value,
+        }
     }
 }
 

@@ -116,7 +116,12 @@ impl Shards {
         drop(self.values.take());
     }
 
-    pub(super) fn send(&self, to: usize, definition: &Arc<Definition>, job: Box<dyn Job>) -> Receipt {
+    pub(super) fn send(
+        &self,
+        to: usize,
+        definition: &Arc<Definition>,
+        job: Box<dyn Job>,
+    ) -> Receipt {
         self.with_outbox(to, |outbox| {
             let (batch, underway) =
                 outbox.calls.get_or_insert_with(|| (Batch::default(), Underway(Rc::default())));
@@ -124,7 +129,11 @@ impl Shards {
                 batch.definitions.push(definition.clone());
             }
             batch.jobs.push((batch.definitions.len() - 1, job));
-            Receipt { trip: underway.0.clone(), index: batch.jobs.len() - 1, place: Place::default() }
+            Receipt {
+                trip: underway.0.clone(),
+                index: batch.jobs.len() - 1,
+                place: Place::default(),
+            }
         })
     }
 
