@@ -5,6 +5,7 @@
 #[cfg(feature = "tls")]
 mod certificates;
 mod process;
+mod redis;
 #[cfg(doctest)]
 mod manual {
     include!(concat!(env!("OUT_DIR"), "/manual.rs"));
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 #[cfg(feature = "tls")]
 pub use certificates::{Authority, Certificate};
 pub use process::{Process, example};
+pub use redis::RedisServer;
 use socket2::{Domain, Socket, Type};
 
 /// How long a test waits for something that should happen at once, even on a busy machine.

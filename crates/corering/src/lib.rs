@@ -30,6 +30,9 @@ pub use bytes::Bytes;
 pub use corering_http as http;
 #[doc(inline)]
 pub use corering_net as net;
+#[cfg(feature = "redis")]
+#[doc(inline)]
+pub use corering_redis as redis;
 pub use corering_runtime::{
     Backend, Runtime, block_on, spawn, spawn_blocking, worker_count, worker_index, yield_now,
 };

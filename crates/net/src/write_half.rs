@@ -95,6 +95,12 @@ impl WriteHalf {
         budget::charge(cx, || self.socket.poll_ready(cx))
     }
 
+    /// Whether the outbox takes writes and is below its high-water mark.
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.socket.has_room()
+    }
+
     /// Queues `bytes` whole without waiting. To bound memory, await [`ready`](WriteHalf::ready) or
     /// check [`queued`](WriteHalf::queued).
     #[inline]

@@ -95,6 +95,15 @@ impl Writer {
             && self.handle.stream(|stream, _| stream.writer_handles == 1).unwrap_or(false)
     }
 
+    /// Whether the stream takes writes, and its outbox is below the high-water mark.
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        let has_room = self.handle.stream(|stream, access| {
+            stream.check_writable().is_ok() && stream.outbox.len() < access.shared.high_water_bytes
+        });
+        has_room.unwrap_or(false)
+    }
+
     /// Ready once the outbox is below its high-water mark.
     #[inline]
     pub fn poll_ready(&self, cx: &Context<'_>) -> Poll<io::Result<()>> {

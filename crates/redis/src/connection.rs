@@ -1,0 +1,146 @@
+//! A connection of one's own, and the state that keeps it from going back to the pool.
+
+use std::cell::Cell;
+use std::fmt;
+use std::rc::Rc;
+
+use corering_net::pool::{Pooled, Reusable};
+use redis::{Cmd, ToRedisArgs, Value, cmd};
+
+use crate::link::{Expect, Link};
+use crate::proto::Class;
+use crate::{Error, ErrorKind, Options, Pipeline, Result};
+
+/// A connection that no other task uses, from [`Client::connection`](crate::Client::connection).
+///
+/// It takes `WATCH`, `MULTI`, `SELECT`, `WAIT` and their like. It never reconnects, because what
+/// they set up would be gone. When dropped, it goes back to the pool if nothing of that is left and
+/// no reply is due; otherwise it is closed, which ends a transaction without running it.
+pub struct Connection(Pooled<Dedicated>);
+
+pub(crate) struct Dedicated {
+    link: Rc<Link>,
+    state: Cell<State>,
+    /// Calls that changed the state and are not known to have succeeded.
+    doubts: Cell<usize>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct State {
+    watching: bool,
+    in_multi: bool,
+    reconfigured: bool,
+}
+
+impl State {
+    fn after(self, class: Class) -> State {
+        match class {
+            Class::Watch => State { watching: true, ..self },
+            Class::Unwatch if !self.in_multi => State { watching: false, ..self },
+            Class::Multi => State { in_multi: true, ..self },
+            Class::End if self.in_multi => State { watching: false, in_multi: false, ..self },
+            Class::Setting => State { reconfigured: true, ..self },
+            _ => self,
+        }
+    }
+}
+
+impl Dedicated {
+    pub(crate) async fn open(options: Rc<Options>) -> Result<Dedicated> {
+        let link = Link::open(&options).await?;
+        Ok(Dedicated { link, state: Cell::default(), doubts: Cell::new(0) })
+    }
+}
+
+impl Reusable for Dedicated {
+    fn is_reusable(&self) -> bool {
+        self.link.is_alive()
+            && self.link.pending() == 0
+            && self.doubts.get() == 0
+            && self.state.get() == State::default()
+    }
+}
+
+/// Why a command of this class was not sent.
+pub(crate) fn refusal(class: Class) -> Error {
+    let problem = match class {
+        Class::Unpaired => {
+            "this command is empty, or does not have exactly one reply; \
+             for pub/sub, use Client::subscribe"
+        }
+        _ => {
+            "this command concerns its own connection, which other tasks share; \
+             send it on Client::connection, or in a pipeline"
+        }
+    };
+    Error::new(ErrorKind::Invalid, problem)
+}
+
+impl Connection {
+    pub(crate) fn new(pooled: Pooled<Dedicated>) -> Connection {
+        Connection(pooled)
+    }
+
+    /// `WATCH`: the next [atomic](Pipeline::atomic) pipeline on this connection fails with
+    /// [`Conflict`](ErrorKind::Conflict) if one of `keys` changes first.
+    /// If the future is dropped, the keys may be watched.
+    pub async fn watch(&self, keys: impl ToRedisArgs) -> Result<()> {
+        self.query(cmd("WATCH").arg(keys)).await
+    }
+
+    /// `UNWATCH`: forgets all watched keys. If the future is dropped, the command may still run.
+    pub async fn unwatch(&self) -> Result<()> {
+        self.query(&cmd("UNWATCH")).await
+    }
+
+    async fn send(
+        &self,
+        classes: impl Iterator<Item = Class> + Clone,
+        gather: Option<usize>,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Value> {
+        if classes.clone().any(|class| class == Class::Unpaired) {
+            return Err(refusal(Class::Unpaired));
+        }
+        let Dedicated { link, state, doubts } = &*self.0;
+        if link.is_alive() {
+            link.writer.ready().await?;
+        }
+        let (mut blocks, mut changes) = (false, false);
+        for class in classes {
+            // Inside a transaction the server lets nothing block.
+            blocks |= class.blocks() && !state.get().in_multi;
+            changes |= state.replace(state.get().after(class)) != state.get();
+        }
+        doubts.set(doubts.get() + usize::from(changes));
+        let reply = link.clone().send(Expect { gather, blocks }, write)?.await?;
+        let is_error = |reply: &Value| matches!(reply, Value::ServerError(_));
+        if changes && !is_error(&reply) && !reply.as_sequence().unwrap_or(&[]).iter().any(is_error)
+        {
+            doubts.set(doubts.get() - 1);
+        }
+        Ok(reply)
+    }
+
+    pub(crate) async fn call(
+        &self,
+        class: Class,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Value> {
+        self.send([class].into_iter(), None, write).await
+    }
+
+    pub(crate) async fn call_any(&self, command: &Cmd) -> Result<Value> {
+        self.call(Class::of(command), |out| command.write_packed_command(out)).await
+    }
+
+    pub(crate) async fn call_all(&self, pipeline: &Pipeline) -> Result<Value> {
+        self.send(pipeline.classes(), Some(pipeline.replies()), |out| pipeline.write(out)).await
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Connection").finish_non_exhaustive()
+    }
+}
