@@ -32,6 +32,7 @@ pub use workers::{Workers, worker_count, worker_index};
 pub mod internal {
     pub use crate::log::to_standard_error;
     pub use crate::runtime::{driver, set_drain_timeout, try_at_turn_end};
+    pub use crate::sync::channel::block_thread_on;
     pub use crate::task::{panic_message, try_spawn};
     pub use tracing;
 }

@@ -17,10 +17,10 @@ const BACK_OFF: Duration = Duration::from_millis(20);
 
 /// Lets a complaint through at most once every ten seconds.
 #[derive(Default)]
-struct Complaints(Option<Instant>);
+pub(crate) struct Complaints(Option<Instant>);
 
 impl Complaints {
-    fn allow(&mut self) -> bool {
+    pub(crate) fn allow(&mut self) -> bool {
         let allowed = self.0.is_none_or(|last| now() - last >= Duration::from_secs(10));
         if allowed {
             self.0 = Some(now());

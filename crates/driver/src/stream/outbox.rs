@@ -10,6 +10,10 @@ use crate::backend::Request;
 
 /// Shared bytes shorter than this are copied, which costs less than a vectored send.
 const COPY_BELOW_BYTES: usize = 4096;
+/// Once a batch has copied this much, its peer is probably slow, and many such peers may be waiting
+/// for the same bytes. So from then on only those that cost as much to list as to copy are copied.
+const BACKLOG_BYTES: usize = 32 << 10;
+const BACKLOG_COPY_BELOW_BYTES: usize = 64;
 /// `UIO_MAXIOV`.
 const MAX_IOVECS: usize = 1024;
 /// Keeps a send's result within an `i32`.
@@ -34,7 +38,8 @@ impl Batch {
     }
 
     pub(super) fn push_shared(&mut self, bytes: Bytes) {
-        if bytes.len() < COPY_BELOW_BYTES {
+        let is_backlog = self.copied.len() >= BACKLOG_BYTES;
+        if bytes.len() < if is_backlog { BACKLOG_COPY_BELOW_BYTES } else { COPY_BELOW_BYTES } {
             self.copied.extend_from_slice(&bytes);
         } else {
             self.shared_len += bytes.len();

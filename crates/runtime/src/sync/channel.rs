@@ -270,8 +270,10 @@ impl<T> Receiver<T, Shared> {
     }
 }
 
+/// Parks the calling thread until `future` ends. Panics on a worker.
+#[doc(hidden)]
 #[track_caller]
-fn block_thread_on<F: Future>(future: F) -> F::Output {
+pub fn block_thread_on<F: Future>(future: F) -> F::Output {
     struct Unpark(thread::Thread);
     impl Wake for Unpark {
         fn wake(self: Arc<Self>) {

@@ -1,0 +1,45 @@
+//! `bench-subscribers ADDRESS SUBSCRIBERS BURST LINE_BYTES`: publishes bursts of lines, and reads each
+//! burst back from every subscriber before the next.
+
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use bench_kit::{Round, argument};
+
+fn main() -> io::Result<()> {
+    let address: SocketAddr = argument(1, "an address");
+    let [count, burst, line_bytes]: [usize; 3] =
+        [argument(2, "a count"), argument(3, "a burst"), argument(4, "a size")];
+    let connect = || {
+        let stream = TcpStream::connect(address)?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(Duration::from_secs(10)))?;
+        io::Result::Ok(stream)
+    };
+    let mut buffer = Vec::new();
+    let mut expect = |mut stream: &TcpStream, expected: &[u8]| {
+        buffer.resize(expected.len(), 0);
+        stream.read_exact(&mut buffer)?;
+        if buffer == expected { Ok(()) } else { Err(io::Error::other("a wrong message came")) }
+    };
+
+    let mut subscribers = Vec::new();
+    for _ in 0..count {
+        let mut stream = connect()?;
+        stream.write_all(b"subscribe\n")?;
+        expect(&stream, b"subscribe\n")?;
+        subscribers.push(stream);
+    }
+    let (mut publisher, mut numbers, mut round) = (connect()?, 0u64.., Round::begin());
+    loop {
+        let line = |number: u64| format!("{number:019}{}\n", ".".repeat(line_bytes - 20));
+        let lines: String = numbers.by_ref().take(burst).map(line).collect();
+        publisher.write_all(lines.as_bytes())?;
+        // From the last, so that the client waits once and not for each subscriber in turn.
+        subscribers.iter().rev().try_for_each(|stream| expect(stream, lines.as_bytes()))?;
+        if !round.count((count * burst) as u64) {
+            return Ok(());
+        }
+    }
+}
