@@ -5,7 +5,9 @@
 
 use std::ffi::c_char;
 use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
+
+use rustix::net::SendFlags;
 
 use crate::address::RawAddress;
 use crate::epoll::Epoll;
@@ -63,21 +65,33 @@ pub(crate) const DATAGRAM_ADDRESS_OFFSET: usize = 16;
 /// Where the payload starts in a received datagram's buffer.
 pub(crate) const DATAGRAM_PAYLOAD_OFFSET: usize = DATAGRAM_ADDRESS_OFFSET + RawAddress::LEN;
 
+/// The most that one command moves, which keeps its result within an `i32`.
+pub(crate) const MAX_BYTES: usize = 1 << 30;
+
 pub(crate) const ACCEPT_FLAGS: i32 = libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
+
+pub(crate) fn send_flags(fin_follows: bool) -> i32 {
+    libc::MSG_NOSIGNAL | if fin_follows { libc::MSG_MORE } else { 0 }
+}
 
 /// What a backend is asked to do. The pointers obey safety rules 1 and 2.
 #[derive(Clone, Copy)]
 pub(crate) enum Request {
     Accept(*mut PeerName),
     Connect(*const socket2::SockAddr),
-    /// `drained` is a hint that the socket had no more data after the last receive.
+    /// With `repeat`, a backend may give an event for each arrival, until one that is marked last.
     Receive {
         class: Class,
-        drained: bool,
+        repeat: bool,
     },
     /// Gives an event for each datagram, until one that is marked last.
     ReceiveDatagrams,
-    Send(*const u8, u32),
+    /// With `fin_follows`, the kernel holds the last segment back so that it can carry the FIN.
+    Send {
+        bytes: *const u8,
+        len: u32,
+        fin_follows: bool,
+    },
     SendMessage(*const libc::msghdr),
     /// Waits for any of these poll(2) events.
     Watch(i16),
@@ -111,15 +125,14 @@ pub(crate) struct Event {
     /// A count or a descriptor, or a negated errno.
     pub(crate) result: i32,
     pub(crate) last: bool,
-    /// The socket is known to have more data waiting.
-    pub(crate) more_data: bool,
+
     /// What was received. It may be a pool buffer even when `result` is an error.
     pub(crate) buffer: Vec<u8>,
 }
 
 impl Event {
     pub(crate) fn new(token: Token, result: i32) -> Event {
-        Event { token, result, last: true, more_data: false, buffer: Vec::new() }
+        Event { token, result, last: true, buffer: Vec::new() }
     }
 
     /// Whether nothing happened, so that the command may simply be given again.
@@ -180,6 +193,27 @@ impl Kernel {
             }
         }
         commands.clear();
+    }
+
+    /// Sends what the socket takes without waiting, and returns a count or a negated errno. The
+    /// kernel is done with `bytes` on return. Other commands' events may come up meanwhile.
+    pub(crate) fn send_now(
+        &mut self,
+        fd: BorrowedFd<'_>,
+        bytes: &[u8],
+        pool: &mut Pool,
+        events: &mut Vec<Event>,
+    ) -> i32 {
+        let bytes = &bytes[..bytes.len().min(MAX_BYTES)];
+        match self {
+            Kernel::Uring(uring) => uring.send_now(fd, bytes, pool, events),
+            Kernel::Epoll(_) => {
+                match rustix::net::send(fd, bytes, SendFlags::NOSIGNAL | SendFlags::DONTWAIT) {
+                    Ok(count) => count as i32,
+                    Err(errno) => -errno.raw_os_error(),
+                }
+            }
+        }
     }
 
     /// Makes sure that the kernel has all started commands, and collects events.

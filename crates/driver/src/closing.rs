@@ -12,6 +12,12 @@ use crate::driver::Core;
 use crate::slot::{Kind, Phase, Slot};
 use crate::{Config, Wait};
 
+/// How long after their drop closing streams start to read. A near peer's EOF is there by then, so
+/// many are ended in one turn instead of each waking the worker.
+const DISCARD_DELAY: Duration = Duration::from_millis(1);
+/// How long an idle worker puts that off. A timer that is due before the kernel's next tick makes
+/// each sleep reprogram the hardware, which costs microseconds in a virtual machine.
+const DISCARD_SLACK: Duration = Duration::from_millis(10);
 /// How often a shutdown looks whether peers have acknowledged everything.
 const SHUTDOWN_TICK: Duration = Duration::from_millis(2);
 /// How long a shutdown waits for cancelled commands before it leaks their memory.
@@ -28,6 +34,9 @@ struct Review {
 /// Closing streams, in the order in which they are due to be looked at.
 pub(crate) struct Reviews {
     queue: VecDeque<Review>,
+    /// Those that do not read yet, and when they start.
+    deaf: Vec<u32>,
+    discard_at: Option<Instant>,
     linger: Duration,
     stall_timeout: Duration,
     abandoned: usize,
@@ -38,6 +47,8 @@ impl Reviews {
         let linger = config.linger.clamp(SHUTDOWN_TICK, Duration::from_secs(3600));
         Reviews {
             queue: VecDeque::new(),
+            deaf: Vec::new(),
+            discard_at: None,
             linger,
             stall_timeout: config.stall_timeout,
             abandoned: 0,
@@ -66,6 +77,8 @@ impl Core {
             stream.begin_close(&mut access);
             if !crate::slot::State::is_finished(stream) {
                 let (now, generation) = (Instant::now(), access.header.generation);
+                self.reviews.deaf.push(key);
+                self.reviews.discard_at.get_or_insert(now + DISCARD_DELAY);
                 let due = now + self.reviews.linger;
                 self.reviews.queue.push_back(Review {
                     due,
@@ -78,8 +91,28 @@ impl Core {
         }
     }
 
-    /// Ends the closing streams that have waited long enough. Returns when to look again.
+    /// Does what is due for closing streams. Returns when to look again.
     pub(crate) fn review_closing(&mut self) -> Wait {
+        if self.reviews.discard_at.take_if(|due| self.shut_down || Instant::now() >= *due).is_some()
+        {
+            for key in self.reviews.deaf.drain(..) {
+                let slot = self
+                    .slots
+                    .get_mut(key as usize)
+                    .filter(|slot| slot.header.phase == Phase::Closing);
+                if let Some((Kind::Stream(stream), mut access)) =
+                    slot.map(|slot| slot.open(key, &mut self.shared))
+                {
+                    stream.discard_input(&mut access);
+                }
+            }
+        }
+        let discard =
+            self.reviews.discard_at.map_or(Wait::Forever, |due| Wait::Until(due + DISCARD_SLACK));
+        self.end_overdue().min(discard)
+    }
+
+    fn end_overdue(&mut self) -> Wait {
         while let Some(mut review) = self.reviews.queue.pop_front() {
             let slot = self.slots.get_mut(review.key as usize);
             let is_closing = |slot: &&mut Slot| {

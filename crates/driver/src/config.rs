@@ -31,7 +31,7 @@ pub struct Config {
     /// keeps what overflows for the next turn. Default: 8,192.
     pub completion_entries: u32,
     /// Receive buffers of 16 KiB that the worker's sockets share, rounded up to a power of two. An
-    /// eighth as many large ones serve bulk streams and datagrams. Sockets that find none free
+    /// eighth as many serve datagrams, and a few large ones bulk streams. Sockets that find none free
     /// queue for the next turn. Default: 256.
     pub receive_buffers: u16,
     /// Bytes in a socket's outbox at which writers wait. Default: 256 KiB.

@@ -235,7 +235,7 @@ impl Datagrams {
             }
         } else if event.result == -libc::ENOBUFS {
             if self.arrivals.is_empty() {
-                access.starve(&mut self.receive, Class::Bulk);
+                access.starve(&mut self.receive, Class::Datagram);
             }
         } else if event.result < 0 && !event.is_retry() {
             self.arrivals.push_back(Err(-event.result));
@@ -244,7 +244,7 @@ impl Datagrams {
         let full = self.payloads.len() + self.arrivals.len() * OVERHEAD_BYTES
             >= access.shared.high_water_bytes;
         if full && !event.last && !mem::replace(&mut self.pausing, true) {
-            access.cancel(Op::Receive, Class::Bulk as usize);
+            access.cancel(Op::Receive, Class::Datagram as usize);
         }
         access.shared.pool.recycle(event.buffer);
         self.readers.wake(&mut access.shared.woken);
@@ -285,7 +285,7 @@ impl State for Datagrams {
 
     fn cancel_all(&mut self, access: &mut Access<'_>) {
         if self.receive == Stage::InFlight {
-            access.cancel(Op::Receive, Class::Bulk as usize);
+            access.cancel(Op::Receive, Class::Datagram as usize);
         }
         self.sends.iter().for_each(|(index, _)| access.cancel(Op::Send, index));
     }

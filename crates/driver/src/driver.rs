@@ -10,7 +10,7 @@ use std::{fmt, io};
 
 use slab::Slab;
 
-use crate::backend::{Command, Event, Kernel, Op, Request, Token};
+use crate::backend::{Command, Kernel, Op, Request, Token};
 use crate::closing::Reviews;
 use crate::file::Jobs;
 use crate::pool::{Class, Pool};
@@ -33,14 +33,13 @@ pub enum Wait {
 pub struct Driver(Rc<RefCell<Core>>);
 
 pub(crate) struct Core {
-    // These three hold what the kernel may be using, so rule 5 governs their drop.
-    kernel: ManuallyDrop<Kernel>,
+    // These two hold what the kernel may be using, so rule 5 governs their drop.
     pub(crate) slots: ManuallyDrop<Slab<Slot>>,
     pub(crate) jobs: ManuallyDrop<Jobs>,
     pub(crate) shared: Shared,
     pub(crate) reviews: Reviews,
     pub(crate) shut_down: bool,
-    events: Vec<Event>,
+
     released: Vec<Box<dyn Any>>,
     generation: u32,
     doorbell: Doorbell,
@@ -60,10 +59,11 @@ impl Driver {
         let mut pool = Pool::new(config.receive_buffers);
         let kernel = Kernel::new(backend, config, &mut pool, &doorbell)?;
         Ok(Driver(Rc::new(RefCell::new(Core {
-            kernel: ManuallyDrop::new(kernel),
             slots: ManuallyDrop::default(),
             jobs: ManuallyDrop::default(),
             shared: Shared {
+                kernel: ManuallyDrop::new(kernel),
+                events: Vec::new(),
                 pool,
                 batches: Default::default(),
                 high_water_bytes: config.high_water_bytes.max(1),
@@ -75,7 +75,6 @@ impl Driver {
             },
             reviews: Reviews::new(config),
             shut_down: false,
-            events: Vec::new(),
             released: Vec::new(),
             generation: 0,
             doorbell,
@@ -84,7 +83,7 @@ impl Driver {
 
     /// The backend in use.
     pub fn backend(&self) -> Backend {
-        match *self.core().kernel {
+        match *self.core().shared.kernel {
             Kernel::Uring(_) => Backend::Uring,
             Kernel::Epoll(_) => Backend::Epoll,
         }
@@ -184,11 +183,10 @@ impl Core {
         let next_review = self.review_closing();
         self.copy_out_inboxes(wait);
         self.prepare();
+        let Shared { kernel, commands, pool, events, .. } = &mut self.shared;
         // SAFETY: commands come from `Access::start` and `Jobs`, which keep rules 1 and 2, and from
         // `close`, which keeps rule 3.
-        unsafe {
-            self.kernel.start(&mut self.shared.commands, &mut self.shared.pool, &mut self.events)
-        };
+        unsafe { kernel.start(commands, pool, events) };
         self.absorb();
         let Shared { dirty, woken, starved, .. } = &self.shared;
         let idle = dirty.is_empty()
@@ -196,7 +194,7 @@ impl Core {
             && self.released.is_empty()
             && starved.iter().all(|queue| queue.is_empty());
         let wait = if idle { wait.min(next_review) } else { Wait::No };
-        self.kernel.wait(wait, &mut self.shared.pool, &mut self.events);
+        self.shared.kernel.wait(wait, &mut self.shared.pool, &mut self.shared.events);
         self.absorb();
     }
 
@@ -241,12 +239,14 @@ impl Core {
     }
 
     fn absorb(&mut self) {
-        for event in self.events.drain(..) {
+        let mut events = mem::take(&mut self.shared.events);
+        for event in events.drain(..) {
             match event.token.op() {
                 Op::File => self.jobs.complete(&event, &mut self.shared),
                 _ => self.slots[event.token.key()].complete(event, &mut self.shared),
             }
         }
+        self.shared.events = events;
     }
 
     /// Takes pool buffers back from streams whose tasks have had their chance to read.
@@ -273,7 +273,7 @@ impl Drop for Core {
         {
             // SAFETY: nothing is in flight (rule 5), and the fields are not used again.
             unsafe {
-                ManuallyDrop::drop(&mut self.kernel);
+                ManuallyDrop::drop(&mut self.shared.kernel);
                 ManuallyDrop::drop(&mut self.slots);
                 ManuallyDrop::drop(&mut self.jobs);
             }

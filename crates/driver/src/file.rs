@@ -10,12 +10,12 @@ use std::{io, mem};
 pub use rustix::fs::Statx as FileStat;
 use slab::Slab;
 
-use crate::backend::{Command, Event, FileRequest, Op, Request, Token, from_syscall, to_io_result};
+use crate::backend::{
+    Command, Event, FileRequest, MAX_BYTES, Op, Request, Token, from_syscall, to_io_result,
+};
 use crate::slot::Shared;
 use crate::{Backend, Driver};
 
-/// Keeps a result within an `i32`.
-const MAX_BYTES: usize = 1 << 30;
 pub(crate) const STAT_MASK: u32 = libc::STATX_BASIC_STATS | libc::STATX_BTIME;
 
 /// One file operation, with what it works on and, afterwards, what it produced.

@@ -5,19 +5,29 @@
 
 use std::ops::{Index, IndexMut};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Class {
+    #[default]
     Small,
-    /// For streams that fill small buffers, and for datagrams, of which it holds the largest.
+    /// Holds the largest datagram with its sender's address.
+    Datagram,
+    /// For streams that fill small buffers.
     Bulk,
 }
 
+pub(crate) type PerClass<T> = [T; Class::ALL.len()];
+
+/// Buffers that are kept for reuse even of a class that has fewer in its ring.
+const MIN_SPARE: usize = 16;
+
 impl Class {
-    pub(crate) const ALL: [Class; 2] = [Class::Small, Class::Bulk];
+    /// From the smallest to the largest.
+    pub(crate) const ALL: [Class; 3] = [Class::Small, Class::Datagram, Class::Bulk];
 
     pub(crate) const fn bytes(self) -> usize {
         match self {
             Class::Small => 16 * 1024,
+            Class::Datagram => 65 * 1024,
             Class::Bulk => 256 * 1024,
         }
     }
@@ -27,7 +37,7 @@ impl Class {
     }
 }
 
-impl<T> Index<Class> for [T; 2] {
+impl<T> Index<Class> for PerClass<T> {
     type Output = T;
 
     fn index(&self, class: Class) -> &T {
@@ -35,22 +45,23 @@ impl<T> Index<Class> for [T; 2] {
     }
 }
 
-impl<T> IndexMut<Class> for [T; 2] {
+impl<T> IndexMut<Class> for PerClass<T> {
     fn index_mut(&mut self, class: Class) -> &mut T {
         &mut self[class as usize]
     }
 }
 
 pub(crate) struct Pool {
-    spare: [Vec<Vec<u8>>; 2],
-    per_turn: [usize; 2],
+    spare: PerClass<Vec<Vec<u8>>>,
+    per_turn: PerClass<usize>,
 }
 
 impl Pool {
     pub(crate) fn new(small_buffers: u16) -> Pool {
         // A buffer ring has a power of two entries, at most 32,768.
         let small = usize::from(small_buffers).next_power_of_two().min(1 << 15);
-        let per_turn = [small, small.div_ceil(8)];
+        // Few bulk buffers stay in the cache: with 32 and not 4, a 1 MiB echo took 24% more CPU.
+        let per_turn = [small, small.div_ceil(8), small.div_ceil(64)];
         Pool { spare: per_turn.map(Vec::with_capacity), per_turn }
     }
 
@@ -69,7 +80,7 @@ impl Pool {
     #[inline]
     pub(crate) fn recycle(&mut self, mut buffer: Vec<u8>) {
         if let Some(class) = Class::of(&buffer)
-            && self.spare[class].len() < self.per_turn[class]
+            && self.spare[class].len() < self.per_turn[class].max(MIN_SPARE)
         {
             buffer.clear();
             self.spare[class].push(buffer);

@@ -2,13 +2,14 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::task::Waker;
 
-use crate::backend::{Command, Event, Op, Request, Token};
+use crate::backend::{Command, Event, Kernel, Op, Request, Token};
 use crate::datagram::Datagrams;
 use crate::listener::Accepts;
-use crate::pool::{Class, Pool};
+use crate::pool::{Class, PerClass, Pool};
 use crate::stream::{SpareBatches, Stream};
 use crate::watched::Watches;
 
@@ -61,12 +62,15 @@ pub(crate) struct Slot {
 
 /// What all of a worker's slots share.
 pub(crate) struct Shared {
+    /// It holds what the kernel may be using, so rule 5 governs its drop.
+    pub(crate) kernel: ManuallyDrop<Kernel>,
+    pub(crate) events: Vec<Event>,
     pub(crate) pool: Pool,
     pub(crate) batches: SpareBatches,
     pub(crate) high_water_bytes: usize,
     pub(crate) commands: Vec<Command>,
     pub(crate) dirty: Vec<u32>,
-    pub(crate) starved: [VecDeque<u32>; 2],
+    pub(crate) starved: PerClass<VecDeque<u32>>,
     /// Streams whose inbox may still hold a pool buffer.
     pub(crate) holders: Vec<u32>,
     /// Woken once the driver is no longer borrowed, since a waker may run any code.
@@ -121,7 +125,7 @@ impl Access<'_> {
         if *stage == Stage::Wanted {
             let (op, index) = match request {
                 Request::Receive { class, .. } => (Op::Receive, class as usize),
-                Request::ReceiveDatagrams => (Op::Receive, Class::Bulk as usize),
+                Request::ReceiveDatagrams => (Op::Receive, Class::Datagram as usize),
                 Request::Watch(events) => (Op::Watch, events as usize),
                 _ => unreachable!("other requests point to memory"),
             };
@@ -129,6 +133,12 @@ impl Access<'_> {
             // SAFETY: these requests hold no pointer.
             unsafe { self.start(op, index, request) };
         }
+    }
+
+    /// Sends what the socket takes at once, and returns a count or a negated errno.
+    pub(crate) fn send_now(&mut self, bytes: &[u8]) -> i32 {
+        let Shared { kernel, pool, events, .. } = &mut *self.shared;
+        kernel.send_now(self.header.fd.as_fd(), bytes, pool, events)
     }
 
     pub(crate) fn cancel(&mut self, op: Op, index: usize) {

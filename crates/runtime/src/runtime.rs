@@ -21,7 +21,7 @@ use crate::{Builder, Handle, budget, spawn};
 /// How long tasks run before the worker looks at I/O and timers again.
 const SLICE: Duration = Duration::from_micros(250);
 /// Reading the clock costs as much as two yields, so it is read after 2, 4, 8 … polls, up to this.
-const MAX_POLLS_PER_CLOCK_READ: u32 = 32;
+const MAX_POLLS_PER_CLOCK_READ: u32 = 64;
 
 /// One worker on the calling thread: tasks, timers and I/O.
 ///

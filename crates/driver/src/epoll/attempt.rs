@@ -5,9 +5,9 @@ use std::ptr;
 use crate::address::RawAddress;
 use crate::backend::{
     ACCEPT_FLAGS, Command, DATAGRAM_ADDRESS_OFFSET, DATAGRAM_PAYLOAD_OFFSET, Event, Request,
-    from_syscall,
+    from_syscall, send_flags,
 };
-use crate::pool::{Class, Pool};
+use crate::pool::{Class, PerClass, Pool};
 
 /// What a socket is known to be able to do next.
 #[derive(PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub(super) enum Attempt {
 pub(super) struct Outlet<'a> {
     pub(super) pool: &'a mut Pool,
     /// Buffers that may still be filled in this turn, by class.
-    pub(super) quota: &'a mut [usize; 2],
+    pub(super) quota: &'a mut PerClass<usize>,
     pub(super) events: &'a mut Vec<Event>,
 }
 
@@ -37,9 +37,12 @@ impl Outlet<'_> {
             match command.request {
                 Request::Receive { class, .. } => return self.receive(command, class),
                 Request::ReceiveDatagrams => return self.receive_datagrams(command),
-                Request::Send(bytes, len) => {
-                    from_syscall(libc::send(fd, bytes.cast(), len as usize, libc::MSG_NOSIGNAL))
-                }
+                Request::Send { bytes, len, fin_follows } => from_syscall(libc::send(
+                    fd,
+                    bytes.cast(),
+                    len as usize,
+                    send_flags(fin_follows),
+                )),
                 Request::SendMessage(message) => {
                     from_syscall(libc::sendmsg(fd, message, libc::MSG_NOSIGNAL))
                 }
@@ -135,7 +138,7 @@ impl Outlet<'_> {
     fn receive_datagrams(&mut self, command: &Command) -> Attempt {
         let before = self.events.len();
         loop {
-            let event = self.fill(command, Class::Bulk, DATAGRAM_PAYLOAD_OFFSET);
+            let event = self.fill(command, Class::Datagram, DATAGRAM_PAYLOAD_OFFSET);
             match -event.result {
                 ..=0 => self.events.push(Event { last: false, ..event }),
                 libc::EAGAIN if self.events.len() == before => return Attempt::Blocked,

@@ -16,7 +16,7 @@ use rustix::time::{
 
 use self::attempt::{Attempt, Outlet};
 use crate::backend::{Command, Event, Request};
-use crate::pool::{Class, Pool};
+use crate::pool::{Class, PerClass, Pool};
 use crate::{Doorbell, Wait};
 
 const DOORBELL: u64 = u64::MAX;
@@ -51,7 +51,7 @@ struct Readiness {
 fn is_output(request: Request) -> bool {
     matches!(
         request,
-        Request::Send(..)
+        Request::Send { .. }
             | Request::SendMessage(_)
             | Request::Connect(_)
             | Request::Watch(libc::POLLOUT)
@@ -94,7 +94,7 @@ pub(crate) struct Epoll {
     /// By slot key.
     descriptors: Vec<Descriptor>,
     edges: Vec<epoll::Event>,
-    quota: [usize; 2],
+    quota: PerClass<usize>,
 }
 
 impl Epoll {
@@ -117,7 +117,7 @@ impl Epoll {
             timer_deadline: None,
             descriptors: Vec::new(),
             edges: Vec::with_capacity(EDGES_PER_WAIT),
-            quota: [0; 2],
+            quota: PerClass::default(),
         })
     }
 

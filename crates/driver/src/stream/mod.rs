@@ -5,13 +5,14 @@
 
 mod inbox;
 mod outbox;
+mod pace;
 mod reader;
 mod writer;
 
-use std::io;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
+use std::{io, mem};
 
 use rustix::net::{Shutdown, connect_unspec, shutdown, sockopt};
 use socket2::SockAddr;
@@ -19,6 +20,7 @@ use socket2::SockAddr;
 use self::inbox::Inbox;
 use self::outbox::Outbox;
 pub(crate) use self::outbox::SpareBatches;
+use self::pace::Pace;
 pub use self::reader::Reader;
 pub use self::writer::Writer;
 use crate::Driver;
@@ -27,10 +29,6 @@ use crate::handle::Handle;
 use crate::pool::Class;
 use crate::slot::{Access, Kind, Phase, Stage, State};
 use crate::waiters::Waiters;
-
-/// Short receives that a bulk stream is allowed before it goes back to small buffers. A large
-/// message often ends in a short one.
-const BULK_CREDIT: u8 = 3;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Output {
@@ -61,8 +59,13 @@ pub(crate) struct Stream {
     output: Output,
     input_ended: bool,
     hung_up: bool,
-    drained: bool,
-    bulk_credit: u8,
+    pace: Pace,
+    /// The class of the receive in flight.
+    receiving: Class,
+    /// That receive repeats, and has been cancelled.
+    pausing: bool,
+    /// Input is read and thrown away.
+    discarding: bool,
     pub(crate) heard_while_closing: bool,
 }
 
@@ -106,10 +109,6 @@ impl Stream {
         if self.error == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(self.error)) }
     }
 
-    fn class(&self) -> Class {
-        if self.bulk_credit > 0 { Class::Bulk } else { Class::Small }
-    }
-
     fn end_output(&mut self, access: &mut Access<'_>) {
         if self.output == Output::Open {
             self.output = Output::Ending;
@@ -121,6 +120,11 @@ impl Stream {
     pub(crate) fn begin_close(&mut self, access: &mut Access<'_>) {
         self.inbox.clear(&mut access.shared.pool);
         self.end_output(access);
+    }
+
+    pub(crate) fn discard_input(&mut self, access: &mut Access<'_>) {
+        self.discarding = true;
+        access.mark_dirty();
     }
 
     /// Stops waiting for the peer. Returns whether queued bytes were lost, which a reset tells it.
@@ -159,23 +163,29 @@ impl Stream {
 
     #[inline]
     fn received(&mut self, event: Event, access: &mut Access<'_>) {
-        self.receive = Stage::Idle;
+        if event.last {
+            (self.receive, self.pausing) = (Stage::Idle, false);
+        }
         if event.result > 0 {
-            let large = event.buffer.len() >= Class::Small.bytes();
-            self.bulk_credit = if large { BULK_CREDIT } else { self.bulk_credit.saturating_sub(1) };
-            self.drained = !event.more_data;
+            self.pace = self.pace.after(event.buffer.len());
             if access.header.phase == Phase::Open && !self.input_ended {
                 self.inbox.append(Inbox::new(event.buffer), &mut access.shared.pool);
                 access.shared.holders.push(access.key);
+                // Back-pressure: a receive repeats only while the reader keeps up.
+                let behind = self.inbox.bytes().len() >= Class::Small.bytes();
+                if behind && !event.last && !mem::replace(&mut self.pausing, true) {
+                    access.cancel(Op::Receive, self.receiving as usize);
+                }
                 return self.readers.wake(&mut access.shared.woken);
             }
             self.heard_while_closing = true;
-        } else if event.result == -libc::ENOBUFS {
-            self.drained = false;
-            let class = self.class();
-            access.starve(&mut self.receive, class);
-        } else if event.is_retry() {
-            access.want(&mut self.receive);
+        } else if event.result == -libc::ENOBUFS || event.is_retry() {
+            // If there is data, the reader has been woken, and asks again when it wants more.
+            match (self.inbox.is_empty(), event.is_retry()) {
+                (false, _) => {}
+                (true, true) => access.want(&mut self.receive),
+                (true, false) => access.starve(&mut self.receive, self.pace.class()),
+            }
         } else {
             (self.input_ended, self.hung_up) = (true, true);
             self.readers.wake(&mut access.shared.woken);
@@ -212,7 +222,7 @@ impl State for Stream {
             }
             return;
         }
-        if let Some(request) = self.outbox.next_send() {
+        if let Some(request) = self.outbox.next_send(self.output == Output::Ending) {
             // SAFETY: the outbox leaves that batch alone until `sent` is called (rule 2).
             unsafe { access.start(Op::Send, 0, request) };
         } else if self.output == Output::Ending && self.outbox.len() == 0 {
@@ -222,11 +232,13 @@ impl State for Stream {
             self.output = Output::Ended;
             self.writers.wake(&mut access.shared.woken);
         }
-        if access.header.phase == Phase::Closing && !self.input_ended && self.receive == Stage::Idle
-        {
+        if self.discarding && !self.input_ended && self.receive == Stage::Idle {
             self.receive = Stage::Wanted;
         }
-        let receive = Request::Receive { class: self.class(), drained: self.drained };
+        if self.receive == Stage::Wanted {
+            self.receiving = self.pace.class();
+        }
+        let receive = Request::Receive { class: self.receiving, repeat: self.pace == Pace::Chatty };
         access.start_wanted(&mut self.receive, receive);
         access.start_wanted(&mut self.watch, Request::Watch(libc::POLLRDHUP));
     }
@@ -237,7 +249,7 @@ impl State for Stream {
             Op::Receive => self.received(event, access),
             Op::Send => self.sent(&event, access),
             Op::Connect => {
-                (self.connect, self.target, self.drained) = (Stage::Idle, None, true);
+                (self.connect, self.target) = (Stage::Idle, None);
                 self.writers.wake(&mut access.shared.woken);
                 access.mark_dirty();
                 if event.result < 0 {
@@ -260,7 +272,7 @@ impl State for Stream {
     fn cancel_all(&mut self, access: &mut Access<'_>) {
         let operations = [
             (self.connect, Op::Connect, 0),
-            (self.receive, Op::Receive, self.class() as usize),
+            (self.receive, Op::Receive, self.receiving as usize),
             (self.watch, Op::Watch, libc::POLLRDHUP as usize),
         ];
         for (stage, op, index) in operations {

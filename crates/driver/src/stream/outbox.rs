@@ -6,7 +6,7 @@ use std::{mem, ptr};
 
 use bytes::Bytes;
 
-use crate::backend::Request;
+use crate::backend::{MAX_BYTES, Request};
 
 /// Shared bytes shorter than this are copied, which costs less than a vectored send.
 const COPY_BELOW_BYTES: usize = 4096;
@@ -16,8 +16,7 @@ const BACKLOG_BYTES: usize = 32 << 10;
 const BACKLOG_COPY_BELOW_BYTES: usize = 64;
 /// `UIO_MAXIOV`.
 const MAX_IOVECS: usize = 1024;
-/// Keeps a send's result within an `i32`.
-const MAX_SEND_BYTES: usize = 1 << 30;
+
 /// The memory that a worker keeps in empty batches.
 const SPARE_BYTES: usize = 8 << 20;
 
@@ -58,10 +57,14 @@ impl Batch {
     }
 
     #[inline]
-    fn request(&mut self) -> Request {
+    fn request(&mut self, fin_follows: bool) -> Request {
         if self.shared.is_empty() {
             let unsent = &self.copied[self.sent..];
-            return Request::Send(unsent.as_ptr(), unsent.len().min(MAX_SEND_BYTES) as u32);
+            return Request::Send {
+                bytes: unsent.as_ptr(),
+                len: unsent.len().min(MAX_BYTES) as u32,
+                fin_follows,
+            };
         }
         let mut skip = self.sent;
         let unsent = Batch::parts(&self.copied, &self.shared).filter_map(|part| {
@@ -128,6 +131,7 @@ pub(crate) struct Outbox {
     filling: Option<Box<Batch>>,
     sending: Option<Box<Batch>>,
     in_flight: bool,
+    lent: bool,
 }
 
 impl Outbox {
@@ -141,6 +145,10 @@ impl Outbox {
         self.in_flight
     }
 
+    pub(super) fn is_lent(&self) -> bool {
+        self.lent
+    }
+
     /// The batch that writers append to.
     #[inline]
     pub(super) fn filling(&mut self, spare: &mut SpareBatches) -> &mut Batch {
@@ -150,6 +158,7 @@ impl Outbox {
     /// Takes that batch out, so that it can be appended to while the driver is not borrowed.
     #[inline]
     pub(super) fn lend(&mut self, spare: &mut SpareBatches) -> Box<Batch> {
+        self.lent = true;
         self.filling.take().unwrap_or_else(|| spare.take())
     }
 
@@ -160,20 +169,20 @@ impl Outbox {
             Batch::parts(&newer.copied, &newer.shared)
                 .for_each(|part| batch.copied.extend_from_slice(part));
         }
-        self.filling = Some(batch);
+        (self.filling, self.lent) = (Some(batch), false);
     }
 
     /// The next send, unless one is in flight or there is nothing to send. What it points to stays
     /// in place until `sent`.
     #[inline]
-    pub(super) fn next_send(&mut self) -> Option<Request> {
+    pub(super) fn next_send(&mut self, ending: bool) -> Option<Request> {
         if self.in_flight {
             return None;
         }
         if self.sending.is_none() {
             self.sending = self.filling.take().filter(|batch| batch.unsent() > 0);
         }
-        let request = self.sending.as_mut()?.request();
+        let request = self.sending.as_mut()?.request(ending && self.filling.is_none());
         self.in_flight = true;
         Some(request)
     }

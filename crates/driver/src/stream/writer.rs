@@ -13,6 +13,9 @@ use super::{Output, Reader, Stream};
 use crate::handle::Handle;
 use crate::slot::Access;
 
+/// From this size on, a system call of its own costs a write less than a copy to the outbox.
+const DIRECT_SEND_BYTES: usize = 32 * 1024;
+
 /// Writes to a stream. When the last clone is dropped, a FIN follows the queued bytes.
 #[derive(Debug)]
 pub struct Writer {
@@ -35,6 +38,33 @@ impl Stream {
         self.check_writable()?;
         access.mark_dirty();
         Ok(self.outbox.filling(&mut access.shared.batches))
+    }
+
+    /// Takes `bytes`, copying at most `limit` of them, and returns how many it took.
+    #[inline]
+    fn write(&mut self, bytes: &[u8], limit: usize, access: &mut Access<'_>) -> io::Result<usize> {
+        let sent =
+            if bytes.len() >= DIRECT_SEND_BYTES { self.send_directly(bytes, access)? } else { 0 };
+        let rest = &bytes[sent..];
+        let rest = &rest[..rest.len().min(limit)];
+        if sent == 0 || !rest.is_empty() {
+            self.filling(access)?.copied.extend_from_slice(rest);
+        }
+        Ok(sent + rest.len())
+    }
+
+    /// Sends from the caller's own memory, if nothing has to go first.
+    fn send_directly(&mut self, bytes: &[u8], access: &mut Access<'_>) -> io::Result<usize> {
+        self.check_writable()?;
+        if self.outbox.len() > 0 || self.outbox.is_lent() || self.target.is_some() {
+            return Ok(0);
+        }
+        match access.send_now(bytes) {
+            count @ 0.. => return Ok(count as usize),
+            error if matches!(-error, libc::EAGAIN | libc::EINTR) => {}
+            error => self.fail(-error, access),
+        }
+        self.status().map(|()| 0)
     }
 
     /// Ready once `done` holds or the stream has failed.
@@ -110,23 +140,20 @@ impl Writer {
         self.handle.stream(|stream, access| stream.poll_room(cx, access))?
     }
 
-    /// Waits for room, then queues at most a high-water mark's worth of `bytes`.
+    /// Waits for room, then takes some of `bytes`, and queues at most a high-water mark's worth.
     #[inline]
     pub fn poll_write(&self, cx: &Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.handle.stream(|stream, access| {
             std::task::ready!(stream.poll_room(cx, access))?;
-            let count = bytes.len().min(access.shared.high_water_bytes);
-            stream.filling(access)?.copied.extend_from_slice(&bytes[..count]);
-            Poll::Ready(Ok(count))
+            let limit = access.shared.high_water_bytes;
+            Poll::Ready(stream.write(bytes, limit, access))
         })?
     }
 
     /// Queues a copy of `bytes`, whatever the outbox already holds.
     #[inline]
     pub fn queue(&self, bytes: &[u8]) -> io::Result<()> {
-        self.handle.stream(|stream, access| {
-            stream.filling(access).map(|batch| batch.copied.extend_from_slice(bytes))
-        })?
+        self.handle.stream(|stream, access| stream.write(bytes, usize::MAX, access).map(drop))?
     }
 
     /// Queues `bytes`, without a copy if they are large.

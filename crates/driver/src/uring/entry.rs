@@ -4,14 +4,12 @@ use io_uring::opcode;
 use io_uring::squeue::{Entry, Flags};
 use io_uring::types::{Fd, FsyncFlags};
 
-use crate::backend::{ACCEPT_FLAGS, Command, FileRequest, Request};
+use crate::backend::{ACCEPT_FLAGS, Command, FileRequest, Request, send_flags};
 use crate::file::STAT_MASK;
 use crate::pool::Class;
 
 /// The user data of entries whose completion tells nobody anything.
 pub(super) const IGNORED: u64 = u64::MAX;
-/// `IORING_RECVSEND_POLL_FIRST`: wait for data without first trying to receive.
-const POLL_FIRST: u16 = 1;
 
 /// `datagram_layout` says how much room a datagram's buffer has for the sender's address.
 ///
@@ -21,19 +19,21 @@ const POLL_FIRST: u16 = 1;
 pub(super) unsafe fn build(command: &Command, datagram_layout: *const libc::msghdr) -> Entry {
     let fd = Fd(command.fd);
     let entry = match command.request {
-        Request::Receive { class, drained } => opcode::Recv::new(fd, std::ptr::null_mut(), 0)
+        Request::Receive { class, repeat: true } => {
+            opcode::RecvMulti::new(fd, class as u16).build()
+        }
+        Request::Receive { class, .. } => opcode::Recv::new(fd, std::ptr::null_mut(), 0)
             .buf_group(class as u16)
-            .ioprio(if drained { POLL_FIRST } else { 0 })
             .build()
             .flags(Flags::BUFFER_SELECT),
-        Request::Send(bytes, len) => {
-            opcode::Send::new(fd, bytes, len).flags(libc::MSG_NOSIGNAL).build()
+        Request::Send { bytes, len, fin_follows } => {
+            opcode::Send::new(fd, bytes, len).flags(send_flags(fin_follows)).build()
         }
         Request::SendMessage(message) => {
             opcode::SendMsg::new(fd, message).flags(libc::MSG_NOSIGNAL as u32).build()
         }
         Request::ReceiveDatagrams => {
-            opcode::RecvMsgMulti::new(fd, datagram_layout, Class::Bulk as u16).build()
+            opcode::RecvMsgMulti::new(fd, datagram_layout, Class::Datagram as u16).build()
         }
         Request::Accept(name) => {
             // SAFETY: `name` is live, by the caller's promise.

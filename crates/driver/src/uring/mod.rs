@@ -1,9 +1,11 @@
-//! The io_uring backend: every command is a submission, and a turn is one `io_uring_enter`.
+//! The io_uring backend: every command is a submission, and a turn is one `io_uring_enter`,
+//! or a few under heavy load.
 
 mod buffer_ring;
 mod entry;
 
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 use std::{io, mem};
 
@@ -15,22 +17,29 @@ use self::buffer_ring::BufferRing;
 use self::entry::IGNORED;
 use crate::address::RawAddress;
 use crate::backend::{Command, Event, Token};
-use crate::pool::{Class, Pool};
+use crate::pool::{Class, PerClass, Pool};
 use crate::{Config, Doorbell, Wait};
 
 const DOORBELL: u64 = IGNORED - 1;
+const SEND_NOW: u64 = IGNORED - 2;
+/// Since Linux 6.13 an enter completes only about this many waiting operations. Stopping there would
+/// let busy tasks throttle all I/O to as many a turn.
+const DEFERRED_PER_ENTER: usize = 20;
+const EVENTS_PER_TURN: usize = 256;
 /// The kernel threads that one worker's blocking file operations may use, bounded and unbounded.
 const MAX_KERNEL_THREADS: u32 = 16;
 
 pub(crate) struct Uring {
     ring: IoUring,
-    buffers: [BufferRing; 2],
+    buffers: PerClass<BufferRing>,
     enter_flags: EnterFlags,
     datagram_layout: Box<libc::msghdr>,
     doorbell: Doorbell,
     doorbell_armed: bool,
     /// Whether anything was reaped since the last wait.
     reaped: bool,
+    /// The result of a `send_now`, once it is reaped.
+    sent_now: Option<i32>,
 }
 
 impl Uring {
@@ -48,6 +57,7 @@ impl Uring {
         let buffers = unsafe {
             [
                 BufferRing::register(&ring, Class::Small, pool)?,
+                BufferRing::register(&ring, Class::Datagram, pool)?,
                 BufferRing::register(&ring, Class::Bulk, pool)?,
             ]
         };
@@ -64,6 +74,7 @@ impl Uring {
             doorbell: doorbell.clone(),
             doorbell_armed: false,
             reaped: false,
+            sent_now: None,
         };
         // A seccomp filter may allow the set-up and still refuse this.
         uring.enter(Wait::No)?;
@@ -96,6 +107,33 @@ impl Uring {
         }
     }
 
+    pub(crate) fn send_now(
+        &mut self,
+        fd: BorrowedFd<'_>,
+        bytes: &[u8],
+        pool: &mut Pool,
+        events: &mut Vec<Event>,
+    ) -> i32 {
+        let send = opcode::Send::new(Fd(fd.as_raw_fd()), bytes.as_ptr(), bytes.len() as u32)
+            .flags(libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT);
+        let send_and_reap = || {
+            // SAFETY: this does not return before the completion, nor unwind (rule 1).
+            unsafe { self.push(&send.build().user_data(SEND_NOW), pool, events) };
+            // It completes as it is submitted, so deferred work can wait for the turn's own enter.
+            let to_submit = self.ring.submission().len() as u32;
+            // SAFETY: no flag asks for an argument.
+            let _ = unsafe { self.ring.submitter().enter::<()>(to_submit, 0, 0, None) };
+            self.reap(pool, events);
+            loop {
+                match self.sent_now.take() {
+                    Some(result) => return result,
+                    None => self.enter_and_reap(Wait::Forever, pool, events),
+                }
+            }
+        };
+        catch_unwind(AssertUnwindSafe(send_and_reap)).unwrap_or_else(|_| std::process::abort())
+    }
+
     pub(crate) fn wait(&mut self, wait: Wait, pool: &mut Pool, events: &mut Vec<Event>) {
         if !mem::replace(&mut self.doorbell_armed, true) {
             let watch =
@@ -105,8 +143,14 @@ impl Uring {
             unsafe { self.push(&watch.build().user_data(DOORBELL), pool, events) };
         }
         // What a full submission queue made us reap early may be the very thing to wait for.
-        let wait = if mem::take(&mut self.reaped) { Wait::No } else { wait };
-        self.enter_and_reap(wait, pool, events);
+        let mut wait = if mem::take(&mut self.reaped) { Wait::No } else { wait };
+        loop {
+            let before = events.len();
+            self.enter_and_reap(mem::replace(&mut wait, Wait::No), pool, events);
+            if events.len() - before < DEFERRED_PER_ENTER || events.len() >= EVENTS_PER_TURN {
+                break;
+            }
+        }
         self.reaped = false;
     }
 
@@ -140,11 +184,16 @@ impl Uring {
             );
             assert!(passing, "io_uring_enter failed: {error}");
         }
+        self.reap(pool, events);
+    }
+
+    fn reap(&mut self, pool: &mut Pool, events: &mut Vec<Event>) {
         for completion in self.ring.completion() {
             self.reaped = true;
             let (result, flags) = (completion.result(), completion.flags());
             match completion.user_data() {
                 IGNORED => {}
+                SEND_NOW => self.sent_now = Some(result),
                 DOORBELL => self.doorbell_armed = cqueue::more(flags),
                 data => {
                     let buffer = cqueue::buffer_select(flags).map_or_else(Vec::new, |id| {
@@ -152,8 +201,12 @@ impl Uring {
                         // SAFETY: the completion says so, and a receive's token names its class.
                         unsafe { self.buffers[class].take(id, result.max(0) as usize, pool) }
                     });
-                    let (last, more_data) = (!cqueue::more(flags), cqueue::sock_nonempty(flags));
-                    events.push(Event { token: Token(data), result, last, more_data, buffer });
+                    events.push(Event {
+                        token: Token(data),
+                        result,
+                        last: !cqueue::more(flags),
+                        buffer,
+                    });
                 }
             }
         }

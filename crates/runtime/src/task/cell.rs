@@ -15,11 +15,11 @@ use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::pin::Pin;
 use std::ptr;
-use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
+use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker, ready};
 
 use super::{Id, JoinError, panic_message};
-use crate::Handle;
 use crate::worker::Worker;
+use crate::{Handle, budget};
 
 static VTABLE: RawWakerVTable =
     RawWakerVTable::new(|data| RawWaker::new(data, &VTABLE), wake, wake, |_| {});
@@ -73,8 +73,7 @@ pub(super) trait Run {
 
 /// A task as its join handle sees it.
 pub(super) trait Join<T>: Run {
-    /// Takes the outcome of a finished task.
-    fn take(&self) -> Option<Result<T, JoinError>>;
+    fn poll_join(&self, cx: &Context<'_>) -> Poll<Result<T, JoinError>>;
 }
 
 impl<F: Future> TaskCell<F> {
@@ -133,15 +132,17 @@ impl<F: Future> Run for TaskCell<F> {
 }
 
 impl<F: Future> Join<F::Output> for TaskCell<F> {
-    fn take(&self) -> Option<Result<F::Output, JoinError>> {
-        let mut stage = self.stage.borrow_mut();
-        // Checked first, because by rule 1 a future must not be moved out.
-        if !matches!(*stage, Stage::Ended(_)) {
-            return None;
+    fn poll_join(&self, cx: &Context<'_>) -> Poll<Result<F::Output, JoinError>> {
+        if !self.header.finished.get() {
+            self.header.joiner.set(Some(cx.waker().clone()));
+            return Poll::Pending;
         }
+        ready!(budget::poll_proceed(cx));
+        let mut stage = self.stage.borrow_mut();
+        // The task has finished, so this does not move its future, which rule 1 forbids.
         match std::mem::replace(&mut *stage, Stage::Empty) {
-            Stage::Ended(outcome) => Some(outcome),
-            _ => None,
+            Stage::Ended(outcome) => Poll::Ready(outcome),
+            _ => panic!("a JoinHandle was polled after it gave its result"),
         }
     }
 }

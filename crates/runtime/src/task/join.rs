@@ -4,12 +4,11 @@ use std::any::Any;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::{Mutex, PoisonError};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::{fmt, io};
 
 use super::Id;
 use super::cell::{self, Join};
-use crate::budget;
 
 /// Awaits a task's result. Dropping it lets the task run on by itself.
 pub struct JoinHandle<T>(pub(super) Rc<dyn Join<T>>);
@@ -43,13 +42,7 @@ impl<T> Future for JoinHandle<T> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let header = self.0.header();
-        if !header.finished.get() {
-            header.joiner.set(Some(cx.waker().clone()));
-            return Poll::Pending;
-        }
-        ready!(budget::poll_proceed(cx));
-        Poll::Ready(self.0.take().expect("a JoinHandle was polled after it gave its result"))
+        self.0.poll_join(cx)
     }
 }
 
