@@ -187,10 +187,17 @@ fn floods_a_deaf_handler_and_sleeping_handlers_leave_pings_prompt_and_memory_bou
             });
         }
         let mut flooders = Vec::new();
-        for handler in ["discards", "echoes to a peer that never reads", "never reads"] {
+        for handler in
+            ["discards", "echoes to a peer that never reads", "never reads", "stops reading"]
+        {
             let mut peer = blocking_client(address);
             peers.push(peer.try_clone().unwrap());
             flooders.push(thread::spawn(move || {
+                // Small messages first, so that the flood meets a receive that repeats.
+                for _ in 0..5 {
+                    peer.write_all(b".")?;
+                    thread::sleep(Duration::from_millis(20));
+                }
                 (0..100_000).try_for_each(|_| peer.write_all(&[0; 65_536]))
             }));
             let ((mut reader, writer), flooded) =
@@ -203,6 +210,10 @@ fn floods_a_deaf_handler_and_sleeping_handlers_leave_pings_prompt_and_memory_bou
                         }
                     }
                     "never reads" => sleep(Duration::MAX).await,
+                    "stops reading" => {
+                        reader.read_exact(&mut [0; 4]).await.unwrap();
+                        sleep(Duration::MAX).await;
+                    }
                     _ => drop(copy(&mut reader, &writer).await),
                 }
             });
@@ -220,7 +231,7 @@ fn floods_a_deaf_handler_and_sleeping_handlers_leave_pings_prompt_and_memory_bou
         }
         // A receive buffer for each sleeper would be 32 MB.
         assert!(
-            HEAP_BYTES.get() - heap_before < 14 << 20,
+            HEAP_BYTES.get() - heap_before < 20 << 20,
             "{} bytes",
             HEAP_BYTES.get() - heap_before
         );

@@ -50,10 +50,12 @@ pub(crate) async fn accept_connections<Family: 'static>(
                 {
                     stream.split().1.hold_until_closed(Box::new(permit));
                 }
-                let service = service.clone();
+                // A future keeps room for all that it captured, even once that has moved on. Boxed for
+                // the moment, the stream costs an idle connection its size once less.
+                let (service, stream) = (service.clone(), Box::new(stream));
                 context.connections.spawn(move |place| async move {
                     let _place = place;
-                    if let Err(error) = service.serve(stream).await {
+                    if let Err(error) = service.serve(unbox(stream)).await {
                         report(&error);
                     }
                 });
@@ -67,6 +69,11 @@ pub(crate) async fn accept_connections<Family: 'static>(
             }
         }
     }
+}
+
+#[expect(clippy::boxed_local, reason = "the box has to be freed before the handler runs")]
+fn unbox<T>(boxed: Box<T>) -> T {
+    *boxed
 }
 
 fn report(error: &io::Error) {

@@ -156,6 +156,34 @@ fn frames_from_many_tasks_are_neither_cut_nor_interleaved() {
 }
 
 #[test]
+fn small_and_large_writes_keep_their_order_through_a_slow_reader() {
+    let sent = numbered(24 << 20);
+    run(async {
+        let (stream, mut receiver) = pair().await;
+        let to_send = sent.clone();
+        spawn(async move {
+            let (mut random, mut rest) = (fastrand::Rng::with_seed(2), &to_send[..]);
+            while !rest.is_empty() {
+                let part = rest
+                    .split_off(..(random.usize(1..1 << 20) >> random.u32(0..12)).min(rest.len()))
+                    .unwrap();
+                match random.u8(0..4) {
+                    0 => stream.write_shared(Bytes::copy_from_slice(part)).await.unwrap(),
+                    1 => stream.write_all(part).await.and(stream.flush().await).unwrap(),
+                    _ => stream.write_all(part).await.unwrap(),
+                }
+            }
+        });
+        let (mut received, mut buffer) = (Vec::new(), vec![0; 100_000]);
+        while let count @ 1.. = receiver.read(&mut buffer).await.unwrap() {
+            received.extend_from_slice(&buffer[..count]);
+            sleep(Duration::from_micros(count as u64 % 300)).await;
+        }
+        assert!(received == sent);
+    });
+}
+
+#[test]
 fn data_and_fin_together_give_the_data_and_then_eof() {
     run(async {
         let (mut stream, mut peer) = with_peer().await;
@@ -206,6 +234,8 @@ fn writing_to_a_closed_peer_raises_no_sigpipe() {
             while stream.write_shared(bytes.clone()).await.is_ok() && stream.flush().await.is_ok() {
             }
         }
+        let (stream, _) = with_peer().await;
+        while stream.write_all(&[0; 40_000]).await.is_ok() {}
         assert!(timeout(Duration::from_millis(20), signals.recv()).await.is_err());
     });
 }
