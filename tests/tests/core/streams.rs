@@ -388,7 +388,7 @@ fn connect_reports_refusal_a_stall_and_a_bad_address() {
         for (text, cause) in [
             ("127.0.0.1", "a host and a port"),
             ("127.0.0.1:http", "the port"),
-            ("::1:80", "the host"),
+            ("::1:80", "brackets"),
         ] {
             assert!(
                 TcpStream::connect(text).await.unwrap_err().to_string().contains(cause),
