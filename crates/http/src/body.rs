@@ -55,7 +55,8 @@ where
     E: Into<Error>,
 {
     fn poll_chunk(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes>>> {
-        self.poll_next(cx).map_ok(Into::into).map_err(Into::into)
+        // `Into::into` passed by name would put the standard library in the log as the place.
+        self.poll_next(cx).map_ok(Into::into).map_err(|error| error.into())
     }
 }
 

@@ -4,7 +4,6 @@
 //! the wire as they are.
 
 use std::fmt;
-use std::ops::Range;
 
 use crate::free_list::{FreeList, MAX_SPARE_BYTES};
 use crate::proto::grammar::{is_field_byte, is_token_byte};
@@ -27,10 +26,24 @@ pub(crate) struct Fields {
     spans: Vec<Span>,
 }
 
+/// Where a line is: a name, a colon, and a value that may have white space around it.
 #[derive(Clone)]
 struct Span {
-    name: Range<usize>,
-    value: Range<usize>,
+    start: usize,
+    name_bytes: usize,
+    value_bytes: usize,
+}
+
+impl Span {
+    #[inline]
+    fn name<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
+        &bytes[self.start..][..self.name_bytes]
+    }
+
+    #[inline]
+    fn value<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
+        bytes[self.start + self.name_bytes + 1..][..self.value_bytes].trim_ascii()
+    }
 }
 
 impl Headers {
@@ -94,7 +107,7 @@ impl Headers {
             self.content_type = None;
         }
         if let Some(Fields { bytes, spans }) = self.fields.as_deref_mut() {
-            spans.retain(|span| !bytes[span.name.clone()].eq_ignore_ascii_case(name.as_bytes()));
+            spans.retain(|span| !span.name(bytes).eq_ignore_ascii_case(name.as_bytes()));
         }
     }
 
@@ -125,7 +138,7 @@ impl Headers {
             Some(fields) => (&fields.bytes[..], &fields.spans[..]),
             None => Default::default(),
         };
-        spans.iter().map(|span| (&bytes[span.name.clone()], &bytes[span.value.clone()]))
+        spans.iter().map(|span| (span.name(bytes), span.value(bytes)))
     }
 
     /// Whether the buffers are small enough to be kept for another message.
@@ -140,12 +153,11 @@ impl Headers {
     }
 
     fn push(&mut self, name: &str, value: &[u8]) {
-        let Fields { bytes, spans } = self.fields_mut();
-        let mut store = |part: &[u8]| {
-            bytes.extend_from_slice(part);
-            bytes.len() - part.len()..bytes.len()
-        };
-        spans.push(Span { name: store(name.as_bytes()), value: store(value.trim_ascii()) });
+        let fields = self.fields_mut();
+        fields.add_span(fields.bytes.len(), name.len(), value.len());
+        fields.bytes.extend_from_slice(name.as_bytes());
+        fields.bytes.push(b':');
+        fields.bytes.extend_from_slice(value);
     }
 
     #[inline]
@@ -164,10 +176,10 @@ impl Headers {
 }
 
 impl Fields {
-    /// Notes where a field is in a head. [`set_head`](Self::set_head) must follow.
+    /// Notes where a field is. Its bytes must follow, as by [`set_head`](Self::set_head).
     #[inline]
-    pub(crate) fn add_span(&mut self, name: Range<usize>, value: Range<usize>) {
-        self.spans.push(Span { name, value });
+    pub(crate) fn add_span(&mut self, start: usize, name_bytes: usize, value_bytes: usize) {
+        self.spans.push(Span { start, name_bytes, value_bytes });
     }
 
     /// Copies the head if its parse gave a `length`, and otherwise forgets the spans.

@@ -34,7 +34,7 @@ impl FramingFields {
     #[inline(always)]
     pub(super) fn note(&mut self, name: &[u8], value: &[u8]) -> Result<(), ProtocolError> {
         if is_word(name, b"connection") {
-            if is_word(value, b"keep-alive") {
+            if is_word(value.strip_prefix(b" ").unwrap_or(value), b"keep-alive") {
                 self.keep_alive = true;
             } else {
                 self.note_connection(value);

@@ -23,9 +23,8 @@ pub(crate) fn is_token_byte(byte: u8) -> bool {
 }
 
 /// Whether `byte` may stand in a field's value.
-#[inline(always)]
 pub(crate) fn is_field_byte(byte: u8) -> bool {
-    (byte == b'\t') | ((byte >= b' ') & (byte != 0x7f))
+    byte == b'\t' || !byte.is_ascii_control()
 }
 
 /// Whether `host` has only the characters of a host and port (RFC 3986, section 3.2.2).
@@ -53,9 +52,15 @@ pub(crate) fn decimal(digits: &[u8]) -> Option<u64> {
 
 /// Whether `text` is the word `lower`, of small letters and hyphens, in any case.
 ///
-/// Setting bit 5 compares whole words at once. It also takes a carriage return for a hyphen, but
+/// Setting bit 5 folds the case of four bytes at once. It also takes a carriage return for a hyphen, but
 /// no name or value that has been parsed holds one.
 #[inline(always)]
 pub(crate) fn is_word<const N: usize>(text: &[u8], lower: &[u8; N]) -> bool {
-    <&[u8; N]>::try_from(text).is_ok_and(|text| text.map(|byte| byte | 0x20) == *lower)
+    const { assert!(N >= 4) };
+    let Ok(text) = <&[u8; N]>::try_from(text) else { return false };
+    let four = |bytes: &[u8; N], at: usize| {
+        let at = at.min(N - 4);
+        u32::from_ne_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]])
+    };
+    (0..N.div_ceil(4)).all(|index| four(text, index * 4) | 0x2020_2020 == four(lower, index * 4))
 }

@@ -3,114 +3,120 @@
 //! A line ends in CRLF or a bare LF. Any other control character but a tab is a fault, and so are
 //! folded lines and space before a colon.
 
-use std::ops::Range;
-
 use super::ProtocolError;
 use super::grammar::{is_field_byte, is_token_byte};
 
-/// The width of the vector registers that every 64-bit target has.
-const BLOCK_BYTES: usize = 16;
+/// `byte` in every place of a word.
+const fn repeated(byte: u8) -> u64 {
+    u64::from_ne_bytes([byte; 8])
+}
 
-/// Where the first byte from `at` on is for which `stops` holds, or the length of `input`.
-///
-/// `stops` must be arithmetic with no branch or table, so that it compiles to vector instructions.
+/// How many bytes at the start of `text` are surely at least `least`, and not DEL. It looks at
+/// eight at a time, and may stop short; the caller goes on byte by byte.
 #[inline(always)]
-pub(super) fn scan(input: &[u8], mut at: usize, stops: impl Fn(u8) -> bool) -> usize {
-    let marks = |block: &[u8; BLOCK_BYTES]| {
-        let mut marks = [0; BLOCK_BYTES];
-        for (mark, &byte) in marks.iter_mut().zip(block) {
-            *mark = if stops(byte) { 0xff } else { 0 };
-        }
-        u128::from_le_bytes(marks)
-    };
-    while let Some(block) = input[at..].first_chunk() {
-        match marks(block) {
-            0 => at += BLOCK_BYTES,
-            marks => return at + marks.trailing_zeros() as usize / 8,
+fn skip_plain(text: &[u8], least: u8) -> usize {
+    let words = text.as_chunks::<8>().0;
+    for (index, &word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(word);
+        // An ASCII byte gains its top bit by the subtraction if it is too small, or by the addition
+        // if it is DEL.
+        let moved = word.wrapping_sub(repeated(least)) | word.wrapping_add(repeated(1));
+        let marks = moved & !word & repeated(0x80);
+        if marks != 0 {
+            return index * 8 + marks.trailing_zeros() as usize / 8;
         }
     }
-    input[at..].iter().position(|&byte| stops(byte)).map_or(input.len(), |found| at + found)
+    words.len() * 8
 }
 
-/// The lines of the head at the start of some input.
-pub(super) struct Lines<'input> {
-    input: &'input [u8],
-    /// Where the next line starts.
-    at: usize,
+/// Splits `text` before its first space or control character.
+#[inline(always)]
+pub(super) fn split_word(text: &[u8]) -> (&[u8], &[u8]) {
+    let mut end = skip_plain(text, b'!');
+    while text.get(end).is_some_and(|&byte| byte > b' ' && byte != 0x7f) {
+        end += 1;
+    }
+    text.split_at(end)
 }
 
-impl<'input> Lines<'input> {
-    #[inline(always)]
-    pub(super) fn new(input: &'input [u8]) -> Self {
-        Self { input, at: 0 }
+/// Takes the next line off `rest` and returns it without its end, or `None` if it has not ended.
+#[inline(always)]
+fn take_line<'a>(
+    rest: &mut &'a [u8],
+    fault: ProtocolError,
+) -> Result<Option<&'a [u8]>, ProtocolError> {
+    let (line, after) = rest.split_at(skip_plain(rest, b' '));
+    if let Some(after) = after.strip_prefix(b"\r\n") {
+        *rest = after;
+        return Ok(Some(line));
     }
+    let Some((length, ending)) = find_line_end(rest, line.len(), fault)? else { return Ok(None) };
+    let line = &rest[..length];
+    *rest = &rest[length + ending..];
+    Ok(Some(line))
+}
 
-    /// The first line that is not blank, or `None` if it has not ended yet.
-    #[inline(always)]
-    pub(super) fn first(
-        &mut self,
-        fault: ProtocolError,
-    ) -> Result<Option<Range<usize>>, ProtocolError> {
-        loop {
-            match self.next(fault)? {
-                Some(line) if line.is_empty() => {}
-                line => return Ok(line),
-            }
+/// The length of the first line of `text` and of its end, given that `from` bytes are in it.
+#[inline(never)]
+fn find_line_end(
+    text: &[u8],
+    from: usize,
+    fault: ProtocolError,
+) -> Result<Option<(usize, usize)>, ProtocolError> {
+    let length = from + text[from..].iter().take_while(|&&byte| is_field_byte(byte)).count();
+    match text[length..] {
+        [b'\r', b'\n', ..] => Ok(Some((length, 2))),
+        [b'\n', ..] => Ok(Some((length, 1))),
+        [] | [b'\r'] => Ok(None),
+        _ => Err(fault),
+    }
+}
+
+/// Takes the first line that is not blank off `rest`, or returns `None` if it has not ended.
+#[inline(always)]
+pub(super) fn take_first_line<'a>(
+    rest: &mut &'a [u8],
+    fault: ProtocolError,
+) -> Result<Option<&'a [u8]>, ProtocolError> {
+    loop {
+        match take_line(rest, fault)? {
+            Some([]) => {}
+            line => return Ok(line),
         }
     }
+}
 
-    /// Hands `each` the name and the trimmed value of every field, up to `most` of them. Returns
-    /// the length of the head, or `None` if it has not ended yet.
-    #[inline(always)]
-    pub(super) fn fields(
-        mut self,
-        most: usize,
-        mut each: impl FnMut(Range<usize>, Range<usize>) -> Result<(), ProtocolError>,
-    ) -> Result<Option<usize>, ProtocolError> {
-        let (input, mut left) = (self.input, most);
-        loop {
-            if let [b'\r', b'\n', ..] = input[self.at..] {
-                return Ok(Some(self.at + 2));
-            }
-            let Some(line) = self.next(ProtocolError::Header)? else { return Ok(None) };
-            if line.is_empty() {
-                return Ok(Some(self.at));
-            }
-            left = left.checked_sub(1).ok_or(ProtocolError::TooManyHeaders)?;
+/// One field line. The value still has the white space around it.
+pub(super) struct Field<'a> {
+    /// Where the line starts in the head.
+    pub(super) start: usize,
+    pub(super) name: &'a [u8],
+    pub(super) value: &'a [u8],
+}
 
-            // Both searches end within the line, whose end is neither a letter nor in a token.
-            let is_usual = |byte: u8| ((byte | 0x20).wrapping_sub(b'a') < 26) | (byte == b'-');
-            let mut colon = scan(input, line.start, |byte| !is_usual(byte));
-            while input[colon] != b':' {
-                if !is_token_byte(input[colon]) {
-                    return Err(ProtocolError::Header);
-                }
-                colon += 1;
-            }
-            if colon == line.start {
-                return Err(ProtocolError::Header);
-            }
-            let mut value = colon + 1..line.end;
-            while matches!(input[value.start], b' ' | b'\t') {
-                value.start += 1;
-            }
-            while input[value.end - 1] <= b' ' && value.end > value.start {
-                value.end -= 1;
-            }
-            each(line.start..colon, value)?;
+/// Hands `each` the fields in `rest`, which is the end of `input`, up to `most` of them. Returns
+/// the length of the head, or `None` if it has not ended.
+#[inline(always)]
+pub(super) fn read_fields<'a>(
+    input: &[u8],
+    mut rest: &'a [u8],
+    mut most: usize,
+    mut each: impl FnMut(Field<'a>) -> Result<(), ProtocolError>,
+) -> Result<Option<usize>, ProtocolError> {
+    loop {
+        let start = input.len() - rest.len();
+        if rest.starts_with(b"\r\n") {
+            return Ok(Some(start + 2));
         }
-    }
-
-    /// The next line without its end, or `None` if it has not ended yet.
-    #[inline(always)]
-    fn next(&mut self, fault: ProtocolError) -> Result<Option<Range<usize>>, ProtocolError> {
-        let end = scan(self.input, self.at, |byte| !is_field_byte(byte));
-        let ending = match self.input[end..] {
-            [b'\r', b'\n', ..] => 2,
-            [b'\n', ..] => 1,
-            [] | [b'\r'] => return Ok(None),
-            _ => return Err(fault),
-        };
-        Ok(Some(std::mem::replace(&mut self.at, end + ending)..end))
+        let Some(line) = take_line(&mut rest, ProtocolError::Header)? else { return Ok(None) };
+        let colon = line.iter().take_while(|&&byte| is_token_byte(byte)).count();
+        match line.split_at(colon) {
+            (name @ [_, ..], [b':', value @ ..]) => {
+                most = most.checked_sub(1).ok_or(ProtocolError::TooManyHeaders)?;
+                each(Field { start, name, value })?;
+            }
+            ([], []) => return Ok(Some(start + 1)),
+            _ => return Err(ProtocolError::Header),
+        }
     }
 }

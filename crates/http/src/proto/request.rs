@@ -1,12 +1,10 @@
 //! The head of a request, checked as RFC 9112 asks of a server.
 
-use std::ops::Range;
-
 use http::{Method, Version};
 
 use super::framing::FramingFields;
 use super::grammar::{is_host, is_word, list};
-use super::lines::{Lines, scan};
+use super::lines::{Field, read_fields, split_word, take_first_line};
 use super::{Framing, ProtocolError};
 use crate::Headers;
 
@@ -38,18 +36,19 @@ impl RequestHead {
         input: &[u8],
         most_fields: usize,
     ) -> Result<Option<usize>, ProtocolError> {
-        let mut lines = Lines::new(input);
-        let Some(line) = lines.first(ProtocolError::RequestLine)? else { return Ok(None) };
-        let target = self.read_request_line(input, line)?;
+        let mut rest = input;
+        let Some(line) = take_first_line(&mut rest, ProtocolError::RequestLine)? else {
+            return Ok(None);
+        };
+        let target = self.read_request_line(line)?;
 
         let (mut framing, mut has_host) = (FramingFields::default(), false);
         let mut expects_continue = false;
         let fields = self.headers.refill();
-        let length = lines.fields(most_fields, |name, value| {
-            fields.add_span(name.clone(), value.clone());
-            let (name, value) = (&input[name], &input[value]);
+        let length = read_fields(input, rest, most_fields, |Field { start, name, value }| {
+            fields.add_span(start, name.len(), value.len());
             if is_word(name, b"host") {
-                if std::mem::replace(&mut has_host, true) || !is_host(value) {
+                if std::mem::replace(&mut has_host, true) || !is_host(value.trim_ascii()) {
                     return Err(ProtocolError::Host);
                 }
             } else if is_word(name, b"expect") {
@@ -84,24 +83,18 @@ impl RequestHead {
 
     /// Sets the method and the version, and returns the target.
     #[inline(always)]
-    fn read_request_line<'input>(
-        &mut self,
-        input: &'input [u8],
-        line: Range<usize>,
-    ) -> Result<&'input str, ProtocolError> {
+    fn read_request_line<'a>(&mut self, line: &'a [u8]) -> Result<&'a str, ProtocolError> {
         const FAULT: ProtocolError = ProtocolError::RequestLine;
-        let word_end = |start| scan(input, start, |byte| byte <= b' ');
-        let start = if input[line.clone()].starts_with(b"GET ") {
+        let rest = if let Some(rest) = line.strip_prefix(b"GET ") {
             self.method = Method::GET;
-            line.start + 4
+            rest
         } else {
-            let end = word_end(line.start);
-            let method = input[line.start..=end].strip_suffix(b" ").ok_or(FAULT)?;
+            let (method, rest) = split_word(line);
             self.method = Method::from_bytes(method).map_err(|_| FAULT)?;
-            end + 1
+            rest.strip_prefix(b" ").ok_or(FAULT)?
         };
-        let end = word_end(start);
-        self.version = match &input[end..line.end] {
+        let (target, version) = split_word(rest);
+        self.version = match version {
             rest if rest == b" HTTP/1.1" => Version::HTTP_11,
             b" HTTP/1.0" => Version::HTTP_10,
             // A later minor version is taken for the latest known (RFC 9110, section 2.5).
@@ -110,7 +103,7 @@ impl RequestHead {
             }
             _ => return Err(FAULT),
         };
-        str::from_utf8(&input[start..end]).map_err(|_| ProtocolError::Target)
+        str::from_utf8(target).map_err(|_| ProtocolError::Target)
     }
 
     /// The asterisk, authority and absolute forms (RFC 9112, section 3.2).

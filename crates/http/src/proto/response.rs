@@ -3,7 +3,7 @@
 use http::{Method, StatusCode, Version};
 
 use super::framing::FramingFields;
-use super::lines::Lines;
+use super::lines::{Field, read_fields, take_first_line};
 use super::{Framing, ProtocolError};
 use crate::Headers;
 
@@ -37,21 +37,21 @@ pub(super) fn parse(
     method: &Method,
     headers: Option<&mut Headers>,
 ) -> Result<Option<ResponseHead>, ProtocolError> {
-    let mut lines = Lines::new(input);
-    let Some(line) = lines.first(ProtocolError::StatusLine)? else {
+    let mut rest = input;
+    let Some(line) = take_first_line(&mut rest, ProtocolError::StatusLine)? else {
         // Another protocol's greeting need have no line end.
         let is_http = input.trim_ascii_start().iter().zip(b"HTTP/").all(|(got, want)| got == want);
         return if is_http { Ok(None) } else { Err(ProtocolError::StatusLine) };
     };
-    let (version, status) = read_status_line(&input[line]).ok_or(ProtocolError::StatusLine)?;
+    let (version, status) = read_status_line(line).ok_or(ProtocolError::StatusLine)?;
 
     let mut fields = FramingFields::default();
     let mut kept = headers.map(Headers::refill);
-    let length = lines.fields(most_fields, |name, value| {
+    let length = read_fields(input, rest, most_fields, |Field { start, name, value }| {
         if let Some(kept) = &mut kept {
-            kept.add_span(name.clone(), value.clone());
+            kept.add_span(start, name.len(), value.len());
         }
-        fields.note(&input[name], &input[value])
+        fields.note(name, value)
     });
     if let Some(kept) = kept {
         kept.set_head(input, length);

@@ -197,7 +197,7 @@ impl<'a> Connection<'a> {
             self.timer.clear();
         }
         self.link.writer.abort();
-        Poll::Ready(io::Error::new(io::ErrorKind::TimedOut, "the client has stopped reading"))
+        Poll::Ready(io::ErrorKind::ConnectionAborted.into())
     }
 
     #[cold]
