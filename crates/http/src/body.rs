@@ -55,7 +55,7 @@ where
     E: Into<Error>,
 {
     fn poll_chunk(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes>>> {
-        // `Into::into` passed by name would put the standard library in the log as the place.
+        // Passed by name, `Into::into` would give the standard library as the place in the log.
         self.poll_next(cx).map_ok(Into::into).map_err(|error| error.into())
     }
 }

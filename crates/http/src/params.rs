@@ -20,7 +20,15 @@ impl Params {
         Some(&self.text[value.clone()])
     }
 
-    pub(crate) fn push(&mut self, name: &str, encoded: &str) -> Result<()> {
+    /// Decodes and adds the names and values of `encoded`.
+    pub(crate) fn extend<'a>(
+        &mut self,
+        mut encoded: impl Iterator<Item = (&'a str, &'a str)>,
+    ) -> Result<()> {
+        encoded.try_for_each(|(name, value)| self.push(name, value))
+    }
+
+    fn push(&mut self, name: &str, encoded: &str) -> Result<()> {
         let value = percent_decode_str(encoded).decode_utf8().map_err(|_| {
             Error::new(StatusCode::BAD_REQUEST, format!("the path parameter {name} is not UTF-8"))
         })?;

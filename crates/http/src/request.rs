@@ -14,6 +14,7 @@ use http::{Method, StatusCode, Version};
 use crate::free_list::FreeList;
 use crate::params::Params;
 use crate::proto::RequestHead;
+use crate::proto::words::path_length;
 use crate::server::Link;
 use crate::{Body, Error, Headers, Result};
 
@@ -44,10 +45,7 @@ impl Parts {
     /// The target without its query.
     #[inline]
     pub(crate) fn path(head: &RequestHead) -> &str {
-        head.target
-            .bytes()
-            .position(|byte| byte == b'?')
-            .map_or(&head.target, |at| &head.target[..at])
+        &head.target[..path_length(head.target.as_bytes())]
     }
 }
 

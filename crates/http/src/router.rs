@@ -147,8 +147,8 @@ impl Router {
         };
         let endpoint = &self.endpoints[*found.value];
         let handler = endpoint.handler(&parts.head.method).ok_or(Refusal::Method(endpoint))?;
-        for (name, value) in found.params.iter() {
-            parts.params.push(name, value).map_err(Refusal::Param)?;
+        if !found.params.is_empty() {
+            parts.params.extend(found.params.iter()).map_err(Refusal::Param)?;
         }
         Ok(handler)
     }

@@ -25,7 +25,7 @@ pub enum Persistence {
 /// `framing` and `persistence` alone decide `Content-Length`, `Transfer-Encoding` and
 /// `Connection`: such fields in `headers` are left out, so that they cannot contradict the body.
 /// A `Date` in `headers` takes the place of `date`.
-#[inline]
+#[inline(always)]
 pub fn encode_response_head(
     out: &mut Vec<u8>,
     status: StatusCode,

@@ -23,6 +23,7 @@ pub(crate) fn is_token_byte(byte: u8) -> bool {
 }
 
 /// Whether `byte` may stand in a field's value.
+#[inline]
 pub(crate) fn is_field_byte(byte: u8) -> bool {
     byte == b'\t' || !byte.is_ascii_control()
 }

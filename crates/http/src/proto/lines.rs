@@ -4,40 +4,7 @@
 //! folded lines and space before a colon.
 
 use super::ProtocolError;
-use super::grammar::{is_field_byte, is_token_byte};
-
-/// `byte` in every place of a word.
-const fn repeated(byte: u8) -> u64 {
-    u64::from_ne_bytes([byte; 8])
-}
-
-/// How many bytes at the start of `text` are surely at least `least`, and not DEL. It looks at
-/// eight at a time, and may stop short; the caller goes on byte by byte.
-#[inline(always)]
-fn skip_plain(text: &[u8], least: u8) -> usize {
-    let words = text.as_chunks::<8>().0;
-    for (index, &word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(word);
-        // An ASCII byte gains its top bit by the subtraction if it is too small, or by the addition
-        // if it is DEL.
-        let moved = word.wrapping_sub(repeated(least)) | word.wrapping_add(repeated(1));
-        let marks = moved & !word & repeated(0x80);
-        if marks != 0 {
-            return index * 8 + marks.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8
-}
-
-/// Splits `text` before its first space or control character.
-#[inline(always)]
-pub(super) fn split_word(text: &[u8]) -> (&[u8], &[u8]) {
-    let mut end = skip_plain(text, b'!');
-    while text.get(end).is_some_and(|&byte| byte > b' ' && byte != 0x7f) {
-        end += 1;
-    }
-    text.split_at(end)
-}
+use super::words::{line_length, token_length};
 
 /// Takes the next line off `rest` and returns it without its end, or `None` if it has not ended.
 #[inline(always)]
@@ -45,31 +12,16 @@ fn take_line<'a>(
     rest: &mut &'a [u8],
     fault: ProtocolError,
 ) -> Result<Option<&'a [u8]>, ProtocolError> {
-    let (line, after) = rest.split_at(skip_plain(rest, b' '));
-    if let Some(after) = after.strip_prefix(b"\r\n") {
-        *rest = after;
-        return Ok(Some(line));
-    }
-    let Some((length, ending)) = find_line_end(rest, line.len(), fault)? else { return Ok(None) };
-    let line = &rest[..length];
-    *rest = &rest[length + ending..];
+    let (line, end) = rest.split_at(line_length(rest));
+    *rest = match end.strip_prefix(b"\r\n") {
+        Some(after) => after,
+        None => match end {
+            [b'\n', after @ ..] => after,
+            [] | [b'\r'] => return Ok(None),
+            _ => return Err(fault),
+        },
+    };
     Ok(Some(line))
-}
-
-/// The length of the first line of `text` and of its end, given that `from` bytes are in it.
-#[inline(never)]
-fn find_line_end(
-    text: &[u8],
-    from: usize,
-    fault: ProtocolError,
-) -> Result<Option<(usize, usize)>, ProtocolError> {
-    let length = from + text[from..].iter().take_while(|&&byte| is_field_byte(byte)).count();
-    match text[length..] {
-        [b'\r', b'\n', ..] => Ok(Some((length, 2))),
-        [b'\n', ..] => Ok(Some((length, 1))),
-        [] | [b'\r'] => Ok(None),
-        _ => Err(fault),
-    }
 }
 
 /// Takes the first line that is not blank off `rest`, or returns `None` if it has not ended.
@@ -108,8 +60,8 @@ pub(super) fn read_fields<'a>(
         if rest.starts_with(b"\r\n") {
             return Ok(Some(start + 2));
         }
+        let colon = token_length(rest);
         let Some(line) = take_line(&mut rest, ProtocolError::Header)? else { return Ok(None) };
-        let colon = line.iter().take_while(|&&byte| is_token_byte(byte)).count();
         match line.split_at(colon) {
             (name @ [_, ..], [b':', value @ ..]) => {
                 most = most.checked_sub(1).ok_or(ProtocolError::TooManyHeaders)?;

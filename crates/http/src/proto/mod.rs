@@ -32,6 +32,7 @@ mod head;
 mod lines;
 mod request;
 mod response;
+pub(crate) mod words;
 
 pub use body::BodyDecoder;
 pub use chunked::{LAST_CHUNK, encode_chunk, encode_chunk_size};

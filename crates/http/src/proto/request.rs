@@ -4,7 +4,8 @@ use http::{Method, Version};
 
 use super::framing::FramingFields;
 use super::grammar::{is_host, is_word, list};
-use super::lines::{Field, read_fields, split_word, take_first_line};
+use super::lines::{Field, read_fields, take_first_line};
+use super::words::word_length;
 use super::{Framing, ProtocolError};
 use crate::Headers;
 
@@ -30,7 +31,8 @@ pub struct RequestHead {
 }
 
 impl RequestHead {
-    #[inline]
+    // Inlined into a connection, its loops ran out of registers.
+    #[inline(never)]
     pub(super) fn parse(
         &mut self,
         input: &[u8],
@@ -89,11 +91,11 @@ impl RequestHead {
             self.method = Method::GET;
             rest
         } else {
-            let (method, rest) = split_word(line);
+            let (method, rest) = line.split_at(word_length(line));
             self.method = Method::from_bytes(method).map_err(|_| FAULT)?;
             rest.strip_prefix(b" ").ok_or(FAULT)?
         };
-        let (target, version) = split_word(rest);
+        let (target, version) = rest.split_at(word_length(rest));
         self.version = match version {
             rest if rest == b" HTTP/1.1" => Version::HTTP_11,
             b" HTTP/1.0" => Version::HTTP_10,

@@ -11,13 +11,14 @@ use std::time::Duration;
 use std::{io, mem};
 
 use corering_net::{ReadHalf, WriteHalf};
+use corering_runtime::budget;
 use corering_server::Stopping;
 use http::StatusCode;
 
 use super::incoming;
 use super::link::{Link, Upload};
 use super::outgoing::{Outgoing, Progress};
-use super::reply::{self, Sent, Terms};
+use super::reply::{self, Queued, Sent, Terms};
 use super::timer::{Timer, Wait};
 use crate::handler::{Started, Waiting};
 use crate::proto::{Framing, HeadLimits, HeadParser, ProtocolError};
@@ -48,6 +49,8 @@ enum State {
     Reading,
     Handling(Waiting, Terms),
     Streaming(Box<Outgoing>),
+    /// Waits until the client has taken enough of its replies to be read again.
+    Sending,
     /// Reads past a body that the handler left, to reach the next request.
     Discarding,
     /// Has sent its last reply, and reads on so that an upload is not reset before that is seen.
@@ -68,6 +71,7 @@ impl Future for Connection<'_> {
                     this.reply(cx, terms, response)?
                 }
                 State::Streaming(_) => ready!(this.poll_stream(cx))?,
+                State::Sending => ready!(this.poll_room(cx)).map(|()| State::Reading)?,
                 State::Discarding => ready!(this.poll_discard(cx))?,
                 State::Lingering => ready!(this.poll_linger(cx))?,
                 State::Closed => return Poll::Ready(Ok(())),
@@ -95,7 +99,7 @@ impl<'a> Connection<'a> {
     /// Answers requests until one needs another state.
     fn poll_requests(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<State>> {
         loop {
-            ready!(self.poll_room(cx))?;
+            ready!(budget::poll_proceed(cx));
             let (request, terms) = match self.take_request() {
                 Ok(Some(taken)) => taken,
                 Ok(None) => match ready!(self.poll_input(cx))? {
@@ -106,9 +110,9 @@ impl<'a> Connection<'a> {
             };
             self.timer.clear();
             match self.router.start(request, cx) {
-                Started::Done(response) => match self.reply(cx, terms, response)? {
-                    State::Reading => {}
-                    state => return Poll::Ready(Ok(state)),
+                Started::Done(response) => match reply::send(&self.link, cx, terms, response)? {
+                    Sent::Whole(queued) if self.can_read_on(queued) => {}
+                    sent => return Poll::Ready(Ok(self.after(sent))),
                 },
                 Started::Waiting(handler) => {
                     return Poll::Ready(Ok(State::Handling(handler, terms)));
@@ -205,24 +209,34 @@ impl<'a> Connection<'a> {
         self.reply(cx, Terms::UNREADABLE, error.into_response())
     }
 
-    #[inline]
+    #[inline(never)]
     fn reply(&self, cx: &mut Context<'_>, terms: Terms, response: Response) -> io::Result<State> {
-        Ok(match reply::send(&self.link, cx, terms, response)? {
-            Sent::Whole { keep_alive } => self.after_reply(keep_alive),
-            Sent::Head(outgoing) => State::Streaming(outgoing),
-        })
+        reply::send(&self.link, cx, terms, response).map(|sent| self.after(sent))
     }
 
     #[inline]
+    fn can_read_on(&self, queued: Queued) -> bool {
+        queued.keep_alive && queued.is_slight && self.link.upload() == Upload::Complete
+    }
+
+    fn after(&self, sent: Sent) -> State {
+        match sent {
+            Sent::Whole(queued) if self.can_read_on(queued) => State::Reading,
+            Sent::Whole(queued) => self.after_reply(queued.keep_alive),
+            Sent::Head(outgoing) => State::Streaming(outgoing),
+        }
+    }
+
     fn after_reply(&self, keep_alive: bool) -> State {
         match self.link.upload() {
-            Upload::Complete if keep_alive => State::Reading,
+            Upload::Complete if keep_alive => State::Sending,
             Upload::Abandoned if keep_alive => State::Discarding,
             Upload::Abandoned => State::Lingering,
             Upload::Complete | Upload::Held | Upload::Broken => State::Closed,
         }
     }
 
+    #[inline(never)]
     fn poll_stream(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<State>> {
         loop {
             ready!(self.poll_room(cx))?;
@@ -268,7 +282,7 @@ impl<'a> Connection<'a> {
             }
         }
         let is_complete = intake.upload == Upload::Complete;
-        Poll::Ready(Ok(if is_complete { State::Reading } else { State::Closed }))
+        Poll::Ready(Ok(if is_complete { State::Sending } else { State::Closed }))
     }
 
     fn poll_linger(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<State>> {

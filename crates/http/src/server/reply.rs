@@ -13,6 +13,10 @@ use crate::proto::grammar::{decimal, is_word, list};
 use crate::proto::{Framing, Persistence, RequestHead, encode_response_head, status_forbids_body};
 use crate::{Body, Error, Headers, IntoResponse, Response};
 
+/// Asking the outbox for room took a twentieth of a pipelined request's time, so small replies
+/// gather up to this much before anyone asks.
+const SLIGHT_BYTES: usize = 16 * 1024;
+
 /// What a request means for its reply.
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
@@ -38,12 +42,21 @@ impl Terms {
 
 /// How far a reply has come.
 pub(super) enum Sent {
-    Whole { keep_alive: bool },
+    Whole(Queued),
     Head(Box<Outgoing>),
 }
 
+/// What follows from the bytes that were just queued.
+#[derive(Clone, Copy)]
+pub(super) struct Queued {
+    /// The head lets the connection stay open.
+    pub(super) keep_alive: bool,
+    /// So little has gathered that the next request need not ask the outbox for room.
+    pub(super) is_slight: bool,
+}
+
 /// Queues `response`, or the head of it if its body is a stream.
-#[inline]
+#[inline(always)]
 pub(super) fn send(
     link: &Link,
     cx: &mut Context<'_>,
@@ -57,8 +70,7 @@ pub(super) fn send(
         && sends_body(terms, *status)
     {
         let framing = Framing::Length(bytes.len() as u64);
-        let keep_alive = queue(link, terms, *status, headers, framing, Some(bytes))?;
-        return Ok(Sent::Whole { keep_alive });
+        return queue(link, terms, *status, headers, framing, Some(bytes)).map(Sent::Whole);
     }
     send_any(link, cx, terms, response)
 }
@@ -68,7 +80,8 @@ fn sends_body(terms: Terms, status: StatusCode) -> bool {
     !terms.is_head && !status_forbids_body(status) && status != StatusCode::RESET_CONTENT
 }
 
-/// The cases that are not a small body, whole.
+/// Like [`send`], without its short cut for a small body.
+#[inline(never)]
 fn send_any(
     link: &Link,
     cx: &mut Context<'_>,
@@ -78,29 +91,28 @@ fn send_any(
     let Response { status, headers, mut body } = response;
     if status.is_informational() {
         let error = Error::internal(format!("a handler gave {status} as the final status"));
-        return send(link, cx, terms, error.into_response());
+        return send_any(link, cx, terms, error.into_response());
     }
     let framing = framing(terms, status, &headers, &body);
     if !sends_body(terms, status) {
         drop(body);
-        let keep_alive = queue(link, terms, status, &headers, framing, Some(b""))?;
-        return Ok(Sent::Whole { keep_alive });
+        return queue(link, terms, status, &headers, framing, Some(b"")).map(Sent::Whole);
     }
     if let Kind::Whole(whole) = body.0 {
-        let keep_alive = queue(link, terms, status, &headers, framing, Some(b""))?;
+        let queued = queue(link, terms, status, &headers, framing, Some(b""))?;
         link.writer.queue_shared(whole.into_bytes())?;
-        return Ok(Sent::Whole { keep_alive });
+        return Ok(Sent::Whole(Queued { is_slight: false, ..queued }));
     }
     // A stream that fails at once can still get a status that says so.
     let first = match outgoing::poll_chunk(&mut body, cx) {
         Poll::Ready(Err(error)) => {
             drop(body);
-            return send(link, cx, terms, error.into_response());
+            return send_any(link, cx, terms, error.into_response());
         }
         Poll::Ready(Ok(chunk)) => chunk,
         Poll::Pending => None,
     };
-    let keep_alive = queue(link, terms, status, &headers, framing, None)?;
+    let keep_alive = queue(link, terms, status, &headers, framing, None)?.keep_alive;
     Ok(Sent::Head(Box::new(Outgoing::new(body, first, framing, keep_alive))))
 }
 
@@ -120,9 +132,8 @@ fn framing(terms: Terms, status: StatusCode, headers: &Headers, body: &Body) -> 
     }
 }
 
-/// Queues a head and then `bytes`, which is `None` if a stream follows. Returns whether the head
-/// lets the connection stay open.
-#[inline]
+/// Queues a head and then `bytes`, which is `None` if a stream follows.
+#[inline(always)]
 fn queue(
     link: &Link,
     terms: Terms,
@@ -130,7 +141,7 @@ fn queue(
     headers: &Headers,
     framing: Framing,
     bytes: Option<&[u8]>,
-) -> io::Result<bool> {
+) -> io::Result<Queued> {
     let keep_alive = (link.upload() == Upload::Complete || link.settle_upload(bytes.is_none())?)
         && terms.keep_alive
         && framing != Framing::UntilClose
@@ -145,8 +156,8 @@ fn queue(
     link.writer.queue_with(|out| {
         encode_response_head(out, status, headers, framing, persistence, &date);
         out.extend_from_slice(bytes.unwrap_or_default());
-    })?;
-    Ok(keep_alive)
+        Queued { keep_alive, is_slight: out.len() < SLIGHT_BYTES }
+    })
 }
 
 fn asks_to_close(headers: &Headers) -> bool {
