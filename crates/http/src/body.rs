@@ -62,8 +62,18 @@ where
 
 impl Body {
     /// No bytes.
+    #[inline]
     pub fn empty() -> Self {
         Self::default()
+    }
+
+    /// An assignment that calls no destructor for static bytes, which most old bodies are.
+    #[inline(always)]
+    pub(crate) fn replace(&mut self, new: Self) {
+        match &self.0 {
+            Kind::Whole(Whole::Static(_)) => mem::forget(mem::replace(self, new)),
+            _ => *self = new,
+        }
     }
 
     /// A body that is sent chunk by chunk, no faster than the client reads.

@@ -5,23 +5,13 @@
 
 use std::fmt;
 
-use crate::free_list::{FreeList, MAX_SPARE_BYTES};
 use crate::proto::grammar::{is_field_byte, is_token_byte};
-
-thread_local! {
-    static SPARE_FIELDS: FreeList<Fields> = const { FreeList::new() };
-}
 
 /// The header fields of a request or a response, in order. Names compare without regard to case.
 #[derive(Clone, Default)]
 pub struct Headers {
-    /// Most replies have this field and no other, and then they need no buffer.
+    /// Most replies have this field and no other, and it need be neither checked nor copied.
     content_type: Option<&'static str>,
-    fields: Option<Box<Fields>>,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Fields {
     bytes: Vec<u8>,
     spans: Vec<Span>,
 }
@@ -49,13 +39,7 @@ impl Span {
 impl Headers {
     /// No fields.
     pub const fn new() -> Self {
-        Self { content_type: None, fields: None }
-    }
-
-    /// Only a `Content-Type`, which the caller knows to be a valid value.
-    #[inline]
-    pub(crate) const fn of_type(content_type: &'static str) -> Self {
-        Self { content_type: Some(content_type), fields: None }
+        Self { content_type: None, bytes: Vec::new(), spans: Vec::new() }
     }
 
     /// The first value of the field `name`.
@@ -106,18 +90,21 @@ impl Headers {
         if name.eq_ignore_ascii_case("content-type") {
             self.content_type = None;
         }
-        if let Some(Fields { bytes, spans }) = self.fields.as_deref_mut() {
-            spans.retain(|span| !span.name(bytes).eq_ignore_ascii_case(name.as_bytes()));
-        }
+        self.spans.retain(|span| !span.name(&self.bytes).eq_ignore_ascii_case(name.as_bytes()));
     }
 
-    /// Removes all fields, and gives a parser the buffers to put those of a head in.
+    /// Removes all fields.
     #[inline]
-    pub(crate) fn refill(&mut self) -> &mut Fields {
+    pub fn clear(&mut self) {
         self.content_type = None;
-        let fields = self.fields_mut();
-        fields.clear();
-        fields
+        self.bytes.clear();
+        self.spans.clear();
+    }
+
+    /// Gives fields that have no `Content-Type` one that the caller knows to be a valid value.
+    #[inline]
+    pub(crate) fn preset(&mut self, content_type: &'static str) {
+        self.content_type = Some(content_type);
     }
 
     /// The content type that is kept outside the buffer.
@@ -126,56 +113,22 @@ impl Headers {
         self.content_type
     }
 
-    /// Whether there may be any field but the [preset one](Self::preset_content_type).
+    /// Whether there is any field but the [preset one](Self::preset).
     #[inline]
-    pub(crate) fn has_buffer(&self) -> bool {
-        self.fields.is_some()
+    pub(crate) fn has_buffered(&self) -> bool {
+        !self.spans.is_empty()
     }
 
-    /// Every field but the [preset one](Self::preset_content_type).
+    /// Every field but the [preset one](Self::preset).
     pub(crate) fn buffered(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let (bytes, spans) = match &self.fields {
-            Some(fields) => (&fields.bytes[..], &fields.spans[..]),
-            None => Default::default(),
-        };
-        spans.iter().map(|span| (span.name(bytes), span.value(bytes)))
-    }
-
-    /// Whether the buffers are small enough to be kept for another message.
-    #[inline]
-    pub(crate) fn is_worth_keeping(&self) -> bool {
-        self.fields.as_ref().is_none_or(|fields| fields.bytes.capacity() <= MAX_SPARE_BYTES)
-    }
-
-    fn raw(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let preset = self.content_type.map(|value| (&b"content-type"[..], value.as_bytes()));
-        preset.into_iter().chain(self.buffered())
-    }
-
-    fn push(&mut self, name: &str, value: &[u8]) {
-        let fields = self.fields_mut();
-        fields.add_span(fields.bytes.len(), name.len(), value.len());
-        fields.bytes.extend_from_slice(name.as_bytes());
-        fields.bytes.push(b':');
-        fields.bytes.extend_from_slice(value);
+        self.spans.iter().map(|span| (span.name(&self.bytes), span.value(&self.bytes)))
     }
 
     #[inline]
-    fn fields_mut(&mut self) -> &mut Fields {
-        self.fields.get_or_insert_with(|| FreeList::take(&SPARE_FIELDS))
+    pub(crate) fn capacity_bytes(&self) -> usize {
+        self.bytes.capacity()
     }
 
-    fn recycle(&mut self) {
-        if self.is_worth_keeping()
-            && let Some(mut fields) = self.fields.take()
-        {
-            fields.clear();
-            FreeList::give(&SPARE_FIELDS, fields);
-        }
-    }
-}
-
-impl Fields {
     /// Notes where a field is. Its bytes must follow, as by [`set_head`](Self::set_head).
     #[inline]
     pub(crate) fn add_span(&mut self, start: usize, name_bytes: usize, value_bytes: usize) {
@@ -191,19 +144,16 @@ impl Fields {
         }
     }
 
-    #[inline]
-    fn clear(&mut self) {
-        self.bytes.clear();
-        self.spans.clear();
+    fn raw(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let preset = self.content_type.map(|value| (&b"content-type"[..], value.as_bytes()));
+        preset.into_iter().chain(self.buffered())
     }
-}
 
-impl Drop for Headers {
-    #[inline]
-    fn drop(&mut self) {
-        if self.has_buffer() {
-            self.recycle();
-        }
+    fn push(&mut self, name: &str, value: &[u8]) {
+        self.add_span(self.bytes.len(), name.len(), value.len());
+        self.bytes.extend_from_slice(name.as_bytes());
+        self.bytes.push(b':');
+        self.bytes.extend_from_slice(value);
     }
 }
 

@@ -7,11 +7,12 @@ use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::str::FromStr;
+use std::thread::LocalKey;
 
 use bytes::Bytes;
 use http::{Method, StatusCode, Version};
 
-use crate::free_list::FreeList;
+use crate::free_list::{FreeList, Recycle, Recycled};
 use crate::params::Params;
 use crate::proto::RequestHead;
 use crate::proto::words::path_length;
@@ -19,7 +20,7 @@ use crate::server::Link;
 use crate::{Body, Error, Headers, Result};
 
 thread_local! {
-    static SPARE_PARTS: FreeList<Parts> = const { FreeList::new() };
+    static SPARE_PARTS: FreeList<Parts> = const { FreeList::new(Vec::new()) };
 }
 
 /// A request whose head has arrived. Its body is read when the handler asks for it.
@@ -27,8 +28,7 @@ thread_local! {
 /// A request may be moved to another task and outlive its reply. It keeps its connection's
 /// descriptor in use for that long.
 pub struct Request {
-    /// `None` only while it is dropped.
-    parts: Option<Box<Parts>>,
+    pub(crate) parts: Recycled<Parts>,
     link: Rc<Link>,
 }
 
@@ -49,36 +49,44 @@ impl Parts {
     }
 }
 
+impl Recycle for Parts {
+    #[inline]
+    fn free_list() -> &'static LocalKey<FreeList<Self>> {
+        &SPARE_PARTS
+    }
+
+    #[inline]
+    fn reset(&mut self) -> usize {
+        if self.body.get_mut().is_some() {
+            self.body.set(None);
+        }
+        self.is_body_taken.set(false);
+        self.params.clear();
+        // The target is part of the head, so this bounds it too.
+        self.head.headers.capacity_bytes()
+    }
+}
+
 impl Request {
     /// A request on `link` whose head is still to be filled in.
     #[inline]
     pub(crate) fn blank(link: &Rc<Link>) -> Self {
-        Self { parts: Some(FreeList::take(&SPARE_PARTS)), link: Rc::clone(link) }
-    }
-
-    #[inline]
-    fn parts(&self) -> &Parts {
-        self.parts.as_ref().expect("a request has its parts until it is dropped")
-    }
-
-    #[inline]
-    pub(crate) fn parts_mut(&mut self) -> &mut Parts {
-        self.parts.as_mut().expect("a request has its parts until it is dropped")
+        Self { parts: Recycled::default(), link: Rc::clone(link) }
     }
 
     /// The method. A `GET` route is also called for `HEAD`.
     pub fn method(&self) -> &Method {
-        &self.parts().head.method
+        &self.parts.head.method
     }
 
     /// The path as the client sent it, still percent-encoded, without the query.
     pub fn path(&self) -> &str {
-        Parts::path(&self.parts().head)
+        Parts::path(&self.parts.head)
     }
 
     /// What follows the `?` in the target, still percent-encoded.
     pub fn query(&self) -> Option<&str> {
-        self.parts().head.target.split_once('?').map(|(_, query)| query)
+        self.parts.head.target.split_once('?').map(|(_, query)| query)
     }
 
     /// The first value of `name` in the query, decoded. Bytes that are not UTF-8 become U+FFFD.
@@ -94,7 +102,7 @@ impl Request {
     /// An internal error if the route has no such parameter.
     #[track_caller]
     pub fn param(&self, name: &str) -> Result<&str> {
-        match self.parts().params.get(name) {
+        match self.parts.params.get(name) {
             Some(value) => Ok(value),
             None => Err(Error::internal(format!("the route has no parameter {{{name}}}"))),
         }
@@ -114,7 +122,7 @@ impl Request {
 
     /// The version of HTTP that the client spoke.
     pub fn version(&self) -> Version {
-        self.parts().head.version
+        self.parts.head.version
     }
 
     /// The first value of the header field `name`, if it is UTF-8.
@@ -124,12 +132,12 @@ impl Request {
 
     /// The header fields.
     pub fn headers(&self) -> &Headers {
-        &self.parts().head.headers
+        &self.parts.head.headers
     }
 
     /// The header fields, to change.
     pub fn headers_mut(&mut self) -> &mut Headers {
-        &mut self.parts_mut().head.headers
+        &mut self.parts.head.headers
     }
 
     /// The address of the client, or `None` on a Unix socket.
@@ -143,10 +151,10 @@ impl Request {
     /// An internal error if the body has been taken before, here or by [`bytes`](Self::bytes).
     #[track_caller]
     pub fn body(&self) -> Result<Body> {
-        if self.parts().is_body_taken.replace(true) {
+        if self.parts.is_body_taken.replace(true) {
             return Err(Error::internal("the body of the request has already been taken"));
         }
-        Ok(self.parts().body.take().unwrap_or_default())
+        Ok(self.parts.body.take().unwrap_or_default())
     }
 
     /// Takes the body and reads all of it, up to [`Limits::body_bytes`](crate::Limits::body_bytes).
@@ -177,21 +185,6 @@ impl Request {
     pub fn disconnected(&self) -> impl Future<Output = ()> + use<> {
         let link = Rc::clone(&self.link);
         poll_fn(move |cx| link.writer.poll_closed(cx))
-    }
-}
-
-impl Drop for Request {
-    #[inline]
-    fn drop(&mut self) {
-        // The target is part of the head, so the size of the fields' buffer bounds it too.
-        if let Some(mut parts) = self.parts.take()
-            && parts.head.headers.is_worth_keeping()
-        {
-            *parts.body.get_mut() = None;
-            parts.is_body_taken.set(false);
-            parts.params.clear();
-            FreeList::give(&SPARE_PARTS, parts);
-        }
     }
 }
 

@@ -133,7 +133,7 @@ impl Router {
     /// Runs the handler of `request` until it ends or first waits.
     #[inline]
     pub(crate) fn start(&self, mut request: Request, cx: &mut Context<'_>) -> Started {
-        match self.choose(request.parts_mut()) {
+        match self.choose(&mut request.parts) {
             Ok(handler) => handler.start(request, cx),
             Err(refusal) => Started::Done(refusal.into_response()),
         }

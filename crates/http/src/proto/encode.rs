@@ -43,7 +43,7 @@ pub fn encode_response_head(
         out.extend_from_slice(b"\r\ncontent-type: ");
         out.extend_from_slice(content_type.as_bytes());
     }
-    let has_date = headers.has_buffer() && encode_fields(out, headers);
+    let has_date = headers.has_buffered() && encode_fields(out, headers);
     match framing {
         Framing::Length(length) => {
             out.extend_from_slice(b"\r\ncontent-length: ");

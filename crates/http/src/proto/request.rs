@@ -46,7 +46,8 @@ impl RequestHead {
 
         let (mut framing, mut has_host) = (FramingFields::default(), false);
         let mut expects_continue = false;
-        let fields = self.headers.refill();
+        let fields = &mut self.headers;
+        fields.clear();
         let length = read_fields(input, rest, most_fields, |Field { start, name, value }| {
             fields.add_span(start, name.len(), value.len());
             if is_word(name, b"host") {

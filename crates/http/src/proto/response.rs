@@ -35,7 +35,7 @@ pub(super) fn parse(
     input: &[u8],
     most_fields: usize,
     method: &Method,
-    headers: Option<&mut Headers>,
+    mut kept: Option<&mut Headers>,
 ) -> Result<Option<ResponseHead>, ProtocolError> {
     let mut rest = input;
     let Some(line) = take_first_line(&mut rest, ProtocolError::StatusLine)? else {
@@ -46,7 +46,9 @@ pub(super) fn parse(
     let (version, status) = read_status_line(line).ok_or(ProtocolError::StatusLine)?;
 
     let mut fields = FramingFields::default();
-    let mut kept = headers.map(Headers::refill);
+    if let Some(kept) = &mut kept {
+        kept.clear();
+    }
     let length = read_fields(input, rest, most_fields, |Field { start, name, value }| {
         if let Some(kept) = &mut kept {
             kept.add_span(start, name.len(), value.len());

@@ -16,15 +16,20 @@ const fn all(byte: u8) -> u64 {
 /// How many bytes at the start of `text` surely have no mark. Less than a word is not looked at.
 #[inline(always)]
 fn skip(text: &[u8], mark: impl Fn(u64) -> u64) -> usize {
-    let mut rest = text;
-    while let Some((&word, after)) = rest.split_first_chunk() {
-        let marks = mark(u64::from_le_bytes(word)) & all(0x80);
-        if marks != 0 {
-            return text.len() - rest.len() + marks.trailing_zeros() as usize / 8;
+    let marks = |word: &[u8; 8]| mark(u64::from_le_bytes(*word)) & all(0x80);
+    let first = |marks: u64| marks.trailing_zeros() as usize / 8;
+    let (pairs, last) = text.as_chunks().0.as_chunks::<2>();
+    let mut at = 0;
+    for [low, high] in pairs {
+        if let marks @ 1.. = marks(low) {
+            return at + first(marks);
         }
-        rest = after;
+        if let marks @ 1.. = marks(high) {
+            return at + 8 + first(marks);
+        }
+        at += 16;
     }
-    text.len() - rest.len()
+    at + last.first().map_or(0, |word| first(marks(word)))
 }
 
 /// The length of the run of bytes that `belong`, given that the first `known` do.

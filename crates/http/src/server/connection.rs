@@ -137,7 +137,7 @@ impl<'a> Connection<'a> {
         let limits = &self.router.limits;
         let limits = HeadLimits { bytes: limits.head_bytes, fields: limits.header_fields };
         let mut request = Request::blank(&self.link);
-        let parts = request.parts_mut();
+        let parts = &mut *request.parts;
         let Some(length) = self.parser.request(reader.buffer(), limits, &mut parts.head)? else {
             return Ok(None);
         };

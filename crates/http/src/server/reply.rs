@@ -11,6 +11,7 @@ use super::outgoing::{self, COPY_BELOW_BYTES, Outgoing};
 use crate::body::Kind;
 use crate::proto::grammar::{decimal, is_word, list};
 use crate::proto::{Framing, Persistence, RequestHead, encode_response_head, status_forbids_body};
+use crate::response::Parts;
 use crate::{Body, Error, Headers, IntoResponse, Response};
 
 /// Asking the outbox for room took a twentieth of a pipelined request's time, so small replies
@@ -63,7 +64,7 @@ pub(super) fn send(
     terms: Terms,
     response: Response,
 ) -> io::Result<Sent> {
-    let Response { status, headers, body } = &response;
+    let Parts { status, headers, body } = &*response.parts;
     if let Kind::Whole(whole) = &body.0
         && let bytes = whole.as_slice()
         && bytes.len() < COPY_BELOW_BYTES
@@ -86,20 +87,21 @@ fn send_any(
     link: &Link,
     cx: &mut Context<'_>,
     terms: Terms,
-    response: Response,
+    mut response: Response,
 ) -> io::Result<Sent> {
-    let Response { status, headers, mut body } = response;
+    let mut body = std::mem::take(response.body_mut());
+    let (status, headers) = (response.status(), response.headers());
     if status.is_informational() {
         let error = Error::internal(format!("a handler gave {status} as the final status"));
         return send_any(link, cx, terms, error.into_response());
     }
-    let framing = framing(terms, status, &headers, &body);
+    let framing = framing(terms, status, headers, &body);
     if !sends_body(terms, status) {
         drop(body);
-        return queue(link, terms, status, &headers, framing, Some(b"")).map(Sent::Whole);
+        return queue(link, terms, status, headers, framing, Some(b"")).map(Sent::Whole);
     }
     if let Kind::Whole(whole) = body.0 {
-        let queued = queue(link, terms, status, &headers, framing, Some(b""))?;
+        let queued = queue(link, terms, status, headers, framing, Some(b""))?;
         link.writer.queue_shared(whole.into_bytes())?;
         return Ok(Sent::Whole(Queued { is_slight: false, ..queued }));
     }
@@ -112,7 +114,7 @@ fn send_any(
         Poll::Ready(Ok(chunk)) => chunk,
         Poll::Pending => None,
     };
-    let keep_alive = queue(link, terms, status, &headers, framing, None)?.keep_alive;
+    let keep_alive = queue(link, terms, status, headers, framing, None)?.keep_alive;
     Ok(Sent::Head(Box::new(Outgoing::new(body, first, framing, keep_alive))))
 }
 
@@ -145,7 +147,7 @@ fn queue(
     let keep_alive = (link.upload() == Upload::Complete || link.settle_upload(bytes.is_none())?)
         && terms.keep_alive
         && framing != Framing::UntilClose
-        && !(headers.has_buffer() && asks_to_close(headers))
+        && !(headers.has_buffered() && asks_to_close(headers))
         && !corering_server::is_stopping();
     let persistence = match (keep_alive, terms.is_http_10) {
         (true, false) => Persistence::Implied,
