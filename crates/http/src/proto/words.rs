@@ -1,10 +1,8 @@
 //! Searches that look at eight bytes at once, in an ordinary register.
 //!
-//! The parts of a head are short. Vector instructions measured slower on them, because each line
-//! has to wait for the result of the one before.
-//!
-//! In each search, arithmetic sets the top bit of the bytes to stop at. A carry can only mark a
-//! byte too many, never one too few, so the byte that was found is looked at again.
+//! The parts of a head are short, so this does as well as vector instructions, whose results take
+//! longer to come. In each search, arithmetic sets the top bit of the bytes to stop at. It may
+//! stop too early, never too late, and the exact rule goes on from there.
 
 use super::grammar::{is_field_byte, is_token_byte};
 
@@ -41,10 +39,11 @@ fn finish(text: &[u8], mut known: usize, belongs: impl Fn(u8) -> bool) -> usize 
     known
 }
 
-/// Marks the bytes below `least`, by the subtraction, and DEL, by the addition.
+/// Marks the bytes below `least` by the subtraction, DEL by the addition, and all that are not
+/// ASCII, which are rare, by one or the other.
 #[inline(always)]
 fn mark_low(word: u64, least: u8) -> u64 {
-    (word.wrapping_sub(all(least)) | word.wrapping_add(all(1))) & !word
+    word.wrapping_sub(all(least)) | word.wrapping_add(all(1))
 }
 
 /// How many bytes come before the first control character but a tab.

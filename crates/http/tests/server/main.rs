@@ -2,6 +2,7 @@
 
 mod client;
 mod endings;
+mod example;
 mod exchanges;
 mod limits;
 mod routing;

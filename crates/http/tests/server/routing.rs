@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io::{Read, Write};
 use std::panic::catch_unwind;
+use std::process::Command;
 
 use corering_http::{Error, Method, Request, Response, Router, StatusCode};
 use corering_runtime::yield_now;
@@ -116,4 +117,13 @@ fn a_router_serves_a_unix_socket() {
     let mut reply = String::new();
     theirs.read_to_string(&mut reply).unwrap();
     assert!(reply.ends_with("\r\n\r\nNone"), "{reply}");
+}
+
+#[test]
+fn the_cause_of_a_500_and_its_place_reach_standard_error() {
+    let test = "routing::failures_and_panics_give_a_bare_500_and_the_connection_goes_on";
+    let output = Command::new(std::env::current_exe().unwrap()).arg(test).output().unwrap();
+    let log = String::from_utf8(output.stderr).unwrap();
+    assert!(log.lines().any(|line| line.contains(file!()) && line.contains("os error 2")), "{log}");
+    assert!(log.contains("panicked"), "{log}");
 }

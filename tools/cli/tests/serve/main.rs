@@ -1,6 +1,7 @@
 //! `corering serve` and `corering doctor`, as processes.
 
 mod backends;
+mod http;
 mod lifetime;
 
 use std::io::{Read, Write};

@@ -3,6 +3,8 @@
 
 #![allow(unsafe_code)]
 
+mod http;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::io::{Read, Write};
