@@ -4,6 +4,8 @@
 
 #[cfg(feature = "tls")]
 mod certificates;
+#[cfg(feature = "mysql")]
+mod mysql_server;
 mod process;
 mod redis;
 #[cfg(doctest)]
@@ -16,6 +18,8 @@ use std::time::{Duration, Instant};
 
 #[cfg(feature = "tls")]
 pub use certificates::{Authority, Certificate};
+#[cfg(feature = "mysql")]
+pub use mysql_server::{Flavor, MySqlServer};
 pub use process::{Process, example};
 pub use redis::RedisServer;
 use socket2::{Domain, Socket, Type};

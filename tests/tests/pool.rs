@@ -129,6 +129,23 @@ fn a_failed_connect_frees_its_place_and_an_abandoned_one_joins_the_pool() {
 }
 
 #[test]
+fn dropping_the_pool_ends_a_connect_that_was_abandoned() {
+    run(async {
+        let pool = Pool::<Connection>::new(Limits::default());
+        let witness = Rc::new(());
+        let held = witness.clone();
+        let stall = async move {
+            let _held = held;
+            std::future::pending::<io::Result<_>>().await
+        };
+        assert!(timeout(Duration::ZERO, pool.get(|| stall)).await.is_err());
+        assert_eq!(Rc::strong_count(&witness), 2);
+        drop(pool);
+        eventually("the connect is dropped", || Rc::strong_count(&witness) == 1).await;
+    });
+}
+
+#[test]
 fn idle_old_and_orphaned_connections_are_closed() {
     run(async {
         let short = Duration::from_millis(20);

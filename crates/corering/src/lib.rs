@@ -28,6 +28,9 @@
 pub use bytes::Bytes;
 #[doc(inline)]
 pub use corering_http as http;
+#[cfg(feature = "mysql")]
+#[doc(inline)]
+pub use corering_mysql as mysql;
 #[doc(inline)]
 pub use corering_net as net;
 #[cfg(feature = "redis")]

@@ -183,6 +183,21 @@ impl ClientUrl {
         })
     }
 
+    /// Takes `ssl_ca`, `ssl_cert` and `ssl_key`, and reads those files. `None` if it has none.
+    #[cfg(feature = "tls")]
+    pub fn take_tls_files(&mut self) -> io::Result<Option<crate::tls::ConnectorBuilder>> {
+        use crate::tls::{Connector, Identity, Roots};
+        let roots = self.take_text("ssl_ca")?.map(Roots::from_pem_file).transpose()?;
+        let builder = roots.map(|roots| Connector::builder().roots(roots));
+        match (self.take_text("ssl_cert")?, self.take_text("ssl_key")?) {
+            (None, None) => Ok(builder),
+            (Some(chain), Some(key)) => Ok(Some(
+                builder.unwrap_or_default().identity(Identity::from_pem_files(chain, key)?),
+            )),
+            _ => Err(invalid("ssl_cert and ssl_key go together")),
+        }
+    }
+
     /// Fails if an option was not taken, and names it and those that were asked for.
     pub fn finish(&self) -> io::Result<()> {
         let Some((name, _)) = self.options.first() else { return Ok(()) };

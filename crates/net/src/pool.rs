@@ -9,9 +9,9 @@ use std::future::poll_fn;
 use std::ops::{Deref, DerefMut};
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
-use std::{fmt, io, panic};
+use std::{fmt, io};
 
-use corering_runtime::sync::Semaphore;
+use corering_runtime::sync::{Semaphore, oneshot};
 use corering_runtime::time::{after, recent, sleep_until, timeout};
 use corering_runtime::{JoinHandle, budget, spawn, worker_count, worker_index};
 
@@ -50,7 +50,7 @@ pub trait Reusable: 'static {
 }
 
 /// One worker's connections to one server. Clones share them, and the last to be dropped closes
-/// them.
+/// those that are idle or being opened.
 pub struct Pool<C>(Rc<Shared<C>>);
 
 struct Shared<C> {
@@ -62,6 +62,7 @@ struct Shared<C> {
     lent: Cell<usize>,
     /// The last in is the first out, so that a surplus stays unused and expires.
     idle: RefCell<Vec<Idle<C>>>,
+    openers: RefCell<Vec<JoinHandle<()>>>,
     reaper: RefCell<Option<JoinHandle<()>>>,
 }
 
@@ -82,7 +83,7 @@ pub struct Pooled<C: Reusable> {
 }
 
 /// The right to one connection.
-struct Place<C>(Rc<Shared<C>>);
+struct Place<C>(Weak<Shared<C>>);
 
 impl<C: Reusable> Pool<C> {
     /// An empty pool. It needs no runtime until it is used.
@@ -93,6 +94,7 @@ impl<C: Reusable> Pool<C> {
             share: Cell::new(0),
             lent: Cell::new(0),
             idle: RefCell::default(),
+            openers: RefCell::default(),
             reaper: RefCell::default(),
         }))
     }
@@ -118,13 +120,11 @@ impl<C: Reusable> Pool<C> {
                 return Ok(Pooled { connection: Some(connection), retires, reused: true, place });
             }
         }
-        match place.open(connect()).await {
-            Ok(opened) => opened,
-            Err(error) => match error.try_into_panic() {
-                Ok(payload) => panic::resume_unwind(payload),
-                Err(cancelled) => Err(io::Error::from(cancelled).into()),
-            },
-        }
+        let (sender, opened) = oneshot::channel();
+        let opening = place.open(connect());
+        self.0.openers.borrow_mut().retain(|opener| !opener.is_finished());
+        self.0.openers.borrow_mut().push(spawn(async { drop(sender.send(opening.await)) }));
+        opened.await.map_err(|_| io::Error::other("the task that was connecting has ended"))?
     }
 
     async fn wait_for_place(&self) -> io::Result<Place<C>> {
@@ -143,7 +143,7 @@ impl<C: Reusable> Pool<C> {
         };
         permit.forget();
         shared.lent.set(shared.lent.get() + 1);
-        Ok(Place(shared.clone()))
+        Ok(Place(Rc::downgrade(shared)))
     }
 }
 
@@ -183,20 +183,18 @@ impl<C: Reusable> Idle<C> {
 }
 
 impl<C: Reusable> Place<C> {
-    fn open<E: 'static>(
-        self,
-        connect: impl Future<Output = Result<C, E>> + 'static,
-    ) -> JoinHandle<Result<Pooled<C>, E>> {
-        spawn(async move {
-            let connection = connect.await?;
-            // Asking starts the watch for a hang-up.
-            connection.is_reusable();
-            if self.0.reaper.borrow().as_ref().is_none_or(JoinHandle::is_finished) {
-                self.0.reaper.replace(Some(spawn(reap(Rc::downgrade(&self.0)))));
+    async fn open<E>(self, connect: impl Future<Output = Result<C, E>>) -> Result<Pooled<C>, E> {
+        let connection = connect.await?;
+        // Asking starts the watch for a hang-up.
+        connection.is_reusable();
+        let mut retires = recent();
+        if let Some(shared) = self.0.upgrade() {
+            retires = after(retires, shared.limits.max_lifetime);
+            if shared.reaper.borrow().as_ref().is_none_or(JoinHandle::is_finished) {
+                shared.reaper.replace(Some(spawn(reap(self.0.clone()))));
             }
-            let retires = after(recent(), self.0.limits.max_lifetime);
-            Ok(Pooled { connection: Some(connection), retires, reused: false, place: self })
-        })
+        }
+        Ok(Pooled { connection: Some(connection), retires, reused: false, place: self })
     }
 }
 
@@ -222,16 +220,15 @@ async fn reap<C: Reusable>(pool: Weak<Shared<C>>) {
 
 impl<C> Drop for Shared<C> {
     fn drop(&mut self) {
-        if let Some(reaper) = self.reaper.get_mut() {
-            reaper.cancel();
-        }
+        self.openers.get_mut().iter().chain(&*self.reaper.get_mut()).for_each(JoinHandle::cancel);
     }
 }
 
 impl<C> Drop for Place<C> {
     fn drop(&mut self) {
-        self.0.lent.set(self.0.lent.get() - 1);
-        self.0.permits.add_permits(1);
+        let Some(shared) = self.0.upgrade() else { return };
+        shared.lent.set(shared.lent.get() - 1);
+        shared.permits.add_permits(1);
     }
 }
 
@@ -239,6 +236,11 @@ impl<C: Reusable> Pooled<C> {
     /// Whether the connection has lain in the pool, so that the server may just have closed it.
     pub fn is_reused(&self) -> bool {
         self.reused
+    }
+
+    /// Whether its pool has been dropped, so that it will be closed whatever its state.
+    pub fn is_orphaned(&self) -> bool {
+        self.place.0.strong_count() == 0
     }
 
     /// Takes the connection out of the pool for good, and frees its place.
@@ -249,8 +251,11 @@ impl<C: Reusable> Pooled<C> {
 
 impl<C: Reusable> Drop for Pooled<C> {
     fn drop(&mut self) {
-        let Some(connection) = self.connection.take() else { return };
-        let (shared, now) = (&self.place.0, recent());
+        let (Some(connection), Some(shared)) = (self.connection.take(), self.place.0.upgrade())
+        else {
+            return;
+        };
+        let now = recent();
         let expires = after(now, shared.limits.idle_timeout).min(self.retires);
         let idle = Idle { connection, retires: self.retires, expires };
         if idle.is_good(now) {

@@ -241,3 +241,37 @@ fn floods_a_deaf_handler_and_sleeping_handlers_leave_pings_prompt_and_memory_bou
         flooders.into_iter().for_each(|flooder| drop(flooder.join().unwrap()));
     });
 }
+
+#[cfg(feature = "mysql")]
+#[test]
+fn mysql_rows_stream_in_constant_memory_and_a_point_query_allocates_nothing() {
+    let _alone = alone();
+    let server = corering_tests::MySqlServer::start(corering_tests::Flavor::MariaDb, &[]);
+    run(async {
+        let db = corering::mysql::Client::new(&server.url("mysql")).unwrap();
+        let point = async |number: u32| {
+            assert_eq!(db.query("SELECT ?", (number,)).one::<u32>().await.unwrap(), number);
+        };
+        for number in 0..100 {
+            point(number).await;
+        }
+        let before = ALLOCATIONS.get();
+        for number in 0..1000 {
+            point(number).await;
+        }
+        assert_eq!(ALLOCATIONS.get() - before, 0);
+
+        // 200 MB, whose reader dawdles now and then.
+        let select = "SELECT REPEAT('x', 1000) FROM seq_1_to_200000";
+        let mut rows = db.query(select, ()).rows().await.unwrap();
+        let (start, mut peak, mut count) = (HEAP_BYTES.get(), 0, 0);
+        while let Some(row) = rows.next().await.unwrap() {
+            assert_eq!(row.get::<&[u8]>(0).unwrap().len(), 1000);
+            (peak, count) = (peak.max(HEAP_BYTES.get() - start), count + 1);
+            if count % 50_000 == 0 {
+                sleep(Duration::from_millis(50)).await;
+            }
+        }
+        assert!(count == 200_000 && peak < 12 << 20, "{count} rows, {peak} bytes");
+    });
+}

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use corering_load::protocol::{
-    Exchange, Http, HttpOptions, ReplyEnd, Statuses, Tcp, Template, Udp, Url,
+    Exchange, Http, HttpOptions, MySql, ReplyEnd, Statuses, Tcp, Template, Udp, Url,
 };
 use corering_load::{Error, Plan, Workload, units};
 
 const HTTP: &[&str] = &["http"];
+const MYSQL: &[&str] = &["mysql"];
 const RAW: &[&str] = &["tcp", "udp"];
 
 #[derive(Args)]
@@ -48,6 +49,19 @@ pub(crate) struct RequestOptions {
     #[arg(long, value_name = "BYTES", value_parser = units::count, requires = "send", conflicts_with = "until", help_heading = "TCP and UDP")]
     reply_size: Option<u64>,
 
+    /// The statement, with {key}, {rand:A-B}, {seq} and {text:N} filled in [default: SELECT 1]
+    #[arg(long, value_name = "SQL", help_heading = "MySQL")]
+    query: Option<String>,
+    /// Prepare the query, and bind this to its next ?. It has the same placeholders
+    #[arg(
+        long,
+        value_name = "TEXT",
+        requires = "query",
+        allow_hyphen_values = true,
+        help_heading = "MySQL"
+    )]
+    param: Vec<String>,
+
     /// Text that a good reply contains
     #[arg(
         long,
@@ -74,9 +88,10 @@ impl RequestOptions {
             "http" => Workload::new(Http::new(&url, &self.http(plan)?)?),
             "tcp" => Workload::new(Tcp::new(&url, self.exchange()?)?),
             "udp" => Workload::new(Udp::new(&url, self.exchange()?)?),
+            "mysql" => Workload::new(self.mysql(&url)?),
             other => {
                 return Err(Error::Usage(format!(
-                    "{other}:// is not supported; use http://, tcp:// or udp://"
+                    "{other}:// is not supported; use http://, mysql://, tcp:// or udp://"
                 )));
             }
         };
@@ -93,6 +108,7 @@ impl RequestOptions {
             ("--expect-status", self.expect_status.is_some(), HTTP),
             ("--size", self.size.is_some(), RAW),
             ("--send", self.send.is_some(), RAW),
+            ("--query", self.query.is_some(), MYSQL),
             ("--expect-body", self.expect_body.is_some(), &[HTTP, RAW].concat()),
         ];
         match options.iter().find(|(_, given, schemes)| *given && !schemes.contains(&scheme)) {
@@ -119,6 +135,12 @@ impl RequestOptions {
         options.close = plan.reconnect;
         options.keys = self.keys;
         Ok(options)
+    }
+
+    fn mysql(&self, url: &Url) -> Result<MySql, Error> {
+        let template = |text: &str| Template::without_escapes(text, self.keys);
+        let params = self.param.iter().map(|text| template(text)).collect::<Result<_, _>>()?;
+        MySql::new(url, template(self.query.as_deref().unwrap_or("SELECT 1"))?, params)
     }
 
     fn exchange(&self) -> Result<Exchange, Error> {

@@ -9,6 +9,7 @@ mod files;
 mod http;
 mod limits;
 mod mock;
+mod mysql;
 mod raw;
 mod real_peers;
 mod timing;

@@ -45,6 +45,7 @@
 mod calls;
 mod failure;
 mod http;
+mod mysql;
 mod stream;
 mod tcp;
 mod template;
@@ -57,6 +58,7 @@ pub use self::calls::Calls;
 pub use self::failure::Failure;
 pub(crate) use self::failure::{CLIENT_LIMITS, CONNECT_PREFIX, STATUS_PREFIX};
 pub use self::http::{Http, HttpOptions, Statuses};
+pub use self::mysql::MySql;
 pub use self::tcp::{Exchange, ReplyEnd, Tcp};
 pub use self::template::Template;
 pub use self::udp::Udp;

@@ -1,0 +1,143 @@
+//! Futures that are dropped part of the way.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use corering::mysql::Client;
+use corering::time::timeout;
+
+use super::{client, connection_id, create_digits, many_rows, sql, with_database};
+
+/// Drops `future` when it waits for the `waits`th time, from 0. Returns whether it ended before.
+async fn drop_at_wait(mut waits: usize, future: impl Future) -> bool {
+    let mut future = pin!(future);
+    poll_fn(|cx| match future.as_mut().poll(cx) {
+        Poll::Ready(_) => Poll::Ready(true),
+        Poll::Pending if waits == 0 => Poll::Ready(false),
+        Poll::Pending => {
+            waits -= 1;
+            Poll::Pending
+        }
+    })
+    .await
+}
+
+async fn assert_answers(db: &Client, number: usize) {
+    assert_eq!(
+        db.query("SELECT ? + 1", (number,)).one::<f64>().await.unwrap(),
+        number as f64 + 1.0
+    );
+}
+
+#[test]
+fn a_late_reply_reaches_nobody() {
+    with_database("late", async |db, _| {
+        // The first is waited out, and the second costs its connection.
+        for (seconds, number) in [(0.05, 1), (20.0, 2)] {
+            assert_answers(&db, 0).await;
+            let slow = format!("SELECT 99 + SLEEP({seconds})");
+            assert!(!drop_at_wait(0, db.text(&slow).one::<u8>()).await);
+            assert_answers(&db, number).await;
+        }
+        let mut connection = db.connection().await.unwrap();
+        assert!(!drop_at_wait(0, connection.text("SELECT 99 + SLEEP(0.05)").one::<u8>()).await);
+        assert!(!drop_at_wait(1, connection.text("SELECT SLEEP(0.05) + bad").one::<u8>()).await);
+        assert_eq!(connection.text("SELECT 3").one::<u8>().await.unwrap(), 3);
+    });
+}
+
+#[test]
+fn a_statement_can_be_dropped_at_each_wait() {
+    with_database("each_wait", async |db, url| {
+        create_digits(&db).await;
+        for waits in 0.. {
+            // A new pool and new text, so that the login and the preparing are cut as well.
+            let db = client(&url, "pool_size=1&statement_cache=1");
+            let select = format!("{} WHERE {waits} >= 0", many_rows(3));
+            let ended = drop_at_wait(waits, db.query(&select, ()).execute()).await;
+            assert_answers(&db, waits).await;
+
+            let mut connection = db.connection().await.unwrap();
+            drop_at_wait(waits, connection.query(&select, ()).execute()).await;
+            assert_eq!(
+                connection.query(&select, ()).all::<(u8, String)>().await.unwrap().len(),
+                1000
+            );
+            if ended {
+                return assert!(waits > 2);
+            }
+        }
+    });
+}
+
+#[test]
+fn the_rest_of_a_result_is_passed_over_or_its_connection_replaced() {
+    with_database("rest", async |db, _| {
+        create_digits(&db).await;
+        // The larger has 100 GB, which nobody could wait out.
+        for exponent in [2, 9] {
+            let connection = connection_id(&db).await;
+            let mut rows = db.query(&many_rows(exponent), ()).rows().await.unwrap();
+            assert!(rows.next().await.unwrap().is_some());
+            drop(rows);
+            assert_answers(&db, exponent).await;
+            assert_eq!(connection_id(&db).await == connection, exponent == 2);
+        }
+        let endless = many_rows(9);
+        assert!(timeout(Duration::from_millis(30), db.text(&endless).execute()).await.is_err());
+        assert_answers(&db, 0).await;
+    });
+}
+
+#[test]
+fn dropping_the_wait_for_a_row_loses_none() {
+    with_database("next", async |db, _| {
+        create_digits(&db).await;
+        let mut rows = db.text(&many_rows(4)).rows().await.unwrap();
+        let (mut count, mut dropped) = (0, 0);
+        loop {
+            match timeout(Duration::ZERO, rows.next()).await {
+                Ok(row) if row.as_ref().unwrap().is_none() => break,
+                Ok(_) => count += 1,
+                Err(_) => {
+                    dropped += 1;
+                    corering::time::sleep(Duration::from_micros(100)).await;
+                }
+            }
+        }
+        assert!(count == 10_000 && dropped > 0, "{count} {dropped}");
+    });
+}
+
+#[test]
+fn a_transaction_dropped_at_any_wait_is_whole_or_absent_and_closed() {
+    with_database("around", async |db, url| {
+        sql(&db, "CREATE TABLE t (round INT, part INT)").await;
+        let observer = client(&url, "");
+        for waits in 0.. {
+            let transfer = async {
+                let mut transaction = db.begin().await.unwrap();
+                for part in 0..2 {
+                    transaction
+                        .query("INSERT INTO t VALUES (?, ?)", (waits, part))
+                        .execute()
+                        .await
+                        .unwrap();
+                }
+                transaction.commit().await.unwrap();
+            };
+            assert_answers(&db, waits).await;
+            let ended = drop_at_wait(waits, transfer).await;
+            // Inside a transaction, this row would be hidden from the observer.
+            db.query("INSERT INTO t VALUES (?, 9)", (waits,)).execute().await.unwrap();
+            let seen = observer.query("SELECT part FROM t WHERE round = ? ORDER BY part", (waits,));
+            let parts = seen.all::<u8>().await.unwrap();
+            assert!(parts == [0, 1, 9] || (parts == [9] && !ended), "{waits}: {parts:?}");
+            if ended {
+                return assert!(waits > 3);
+            }
+        }
+    });
+}
