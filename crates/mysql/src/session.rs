@@ -16,6 +16,7 @@ use mysql_common::constants::Command;
 use crate::options::Options;
 use crate::proto::command;
 use crate::proto::reply::{Decoder, Reply, Step};
+use crate::proto::statements::Statement;
 use crate::wire::Wire;
 use crate::{Error, Params, Result, Row};
 
@@ -116,19 +117,24 @@ impl Session {
         }
     }
 
+    /// `write` is also given the current statement.
     #[inline]
-    fn send(
+    fn send_with(
         &mut self,
         reply: Reply,
-        write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
-    ) -> Result<()> {
+        write: impl FnOnce(&mut Vec<u8>, &mut Statement) -> io::Result<()>,
+    ) -> io::Result<()> {
         if self.is_closed() {
-            return Err(closed().into());
+            return Err(closed());
         }
-        self.wire.open(write)?;
+        self.wire.open(|out| write(out, self.decoder.statements.current_mut()))?;
         self.decoder.begin(reply);
         self.last_command = recent();
         Ok(())
+    }
+
+    fn send(&mut self, reply: Reply, command: Command, body: &str) -> Result<()> {
+        Ok(self.send_with(reply, |out, _| plain(command, body.as_bytes())(out))?)
     }
 
     async fn finish_reply(&mut self) -> Result<()> {
@@ -140,7 +146,7 @@ impl Session {
 
     /// Sends a command and passes over its reply. None may be owed.
     pub(crate) async fn run(&mut self, command: Command, body: &str) -> Result<()> {
-        self.send(Reply::Text, plain(command, body.as_bytes()))?;
+        self.send(Reply::Text, command, body)?;
         self.finish_reply().await
     }
 
@@ -162,8 +168,7 @@ impl Session {
     /// Starts to roll back now if it can, and otherwise before the next statement.
     pub(crate) fn drop_transaction(&mut self) {
         self.guard = Guard::Dropped;
-        if self.decoder.is_done()
-            && self.send(Reply::Text, plain(Command::COM_QUERY, b"ROLLBACK")).is_ok()
+        if self.decoder.is_done() && self.send(Reply::Text, Command::COM_QUERY, "ROLLBACK").is_ok()
         {
             self.guard = Guard::None;
         }
@@ -212,17 +217,22 @@ impl Session {
             Box::pin(self.catch_up()).await?;
         }
         let Some(params) = params else {
-            return self.send(Reply::Text, plain(Command::COM_QUERY, sql.as_bytes()));
+            return self.send(Reply::Text, Command::COM_QUERY, sql);
         };
         if let Some(evicted) = self.decoder.statements.select(sql) {
             self.close_statement(evicted)?;
         }
         loop {
-            let statement = self.decoder.statements.current();
-            if let (Some(id), count) = (statement.id, statement.parameters) {
-                return self.send(Reply::Binary, |out| command::execute(out, id, count, params));
+            if let Some(id) = self.decoder.statements.current().id {
+                match self.send_with(Reply::Binary, |out, statement| {
+                    command::execute(out, id, &mut statement.parameters, params)
+                }) {
+                    Err(error) if error.kind() == command::RETYPED => self.close_statement(id)?,
+                    sent => return Ok(sent?),
+                }
+                self.decoder.statements.current_mut().id = None;
             }
-            self.send(Reply::Prepared, plain(Command::COM_STMT_PREPARE, sql.as_bytes()))?;
+            self.send(Reply::Prepared, Command::COM_STMT_PREPARE, sql)?;
             self.finish_reply().await.map_err(Error::before_sending)?;
         }
     }

@@ -191,10 +191,11 @@ impl ClientUrl {
         let builder = roots.map(|roots| Connector::builder().roots(roots));
         match (self.take_text("ssl_cert")?, self.take_text("ssl_key")?) {
             (None, None) => Ok(builder),
-            (Some(chain), Some(key)) => Ok(Some(
-                builder.unwrap_or_default().identity(Identity::from_pem_files(chain, key)?),
-            )),
-            _ => Err(invalid("ssl_cert and ssl_key go together")),
+            (None, Some(_)) => Err(invalid("ssl_key needs ssl_cert")),
+            (Some(chain), key) => {
+                let identity = Identity::from_pem_files(&chain, key.as_ref().unwrap_or(&chain))?;
+                Ok(Some(builder.unwrap_or_default().identity(identity)))
+            }
         }
     }
 

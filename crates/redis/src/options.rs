@@ -9,7 +9,7 @@ use corering_net::Address;
 use corering_net::internal::{ClientUrl, Secret};
 use corering_net::pool::Limits;
 #[cfg(feature = "tls")]
-use corering_net::tls::{Connector, Identity, Roots, Verify};
+use corering_net::tls::{Connector, Verify};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -144,19 +144,7 @@ fn connector(url: &mut ClientUrl) -> io::Result<Connector> {
             _ => None,
         }
     })?;
-    let mut builder = Connector::builder().verify(verify.unwrap_or_default());
-    if let Some(path) = url.take_text("ssl_ca")? {
-        builder = builder.roots(Roots::from_pem_file(path)?);
-    }
-    match (url.take_text("ssl_cert")?, url.take_text("ssl_key")?) {
-        (Some(chain), key) => {
-            let key = key.as_ref().unwrap_or(&chain);
-            builder = builder.identity(Identity::from_pem_files(&chain, key)?);
-        }
-        (None, Some(_)) => return Err(invalid("ssl_key needs ssl_cert")),
-        (None, None) => {}
-    }
-    builder.build()
+    url.take_tls_files()?.unwrap_or_default().verify(verify.unwrap_or_default()).build()
 }
 
 impl FromStr for Options {

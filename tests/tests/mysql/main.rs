@@ -1,5 +1,6 @@
 //! The MySQL client against a real MariaDB, and against scripted servers for faults.
 
+mod example;
 mod faults;
 mod suite;
 

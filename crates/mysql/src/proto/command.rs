@@ -11,14 +11,19 @@ use crate::{Date, DateTime, Params, Value};
 
 const UNSIGNED: u8 = 0x80;
 
-/// Appends the command to run statement `id`, which takes `count` parameters.
+/// Says that a statement must be prepared again, because a parameter has changed its type. MySQL
+/// would convert it to the first type, and so take the text "x" for the integer 0.
+pub(crate) const RETYPED: io::ErrorKind = io::ErrorKind::Interrupted;
+
+/// Appends the command to run statement `id`, and notes its parameters' types in `known`.
 #[inline]
 pub(crate) fn execute(
     out: &mut Vec<u8>,
     id: u32,
-    count: usize,
+    known: &mut [ColumnType],
     params: &impl Params,
 ) -> io::Result<()> {
+    let count = known.len();
     if params.count() != count {
         return Err(invalid(format!("it takes {count} parameters, and got {}", params.count())));
     }
@@ -34,7 +39,7 @@ pub(crate) fn execute(
     // Says that the types follow.
     out[types - 1] = 1;
     let mut scratch = String::new();
-    for index in 0..count {
+    for (index, known) in known.iter_mut().enumerate() {
         let refuse = |problem| invalid(format!("parameter {index} {problem}"));
         scratch.clear();
         let value = params.get(index).to_value(&mut scratch);
@@ -42,10 +47,13 @@ pub(crate) fn execute(
         let code =
             put(out, value).ok_or_else(|| refuse(format!("is no valid {}", value.kind())))?;
         out[types + 2 * index] = code as u8;
-        match value {
-            Value::Null => out[nulls + index / 8] |= 1 << (index % 8),
-            Value::UInt(_) => out[types + 2 * index + 1] = UNSIGNED,
-            _ => {}
+        if matches!(value, Value::UInt(_)) {
+            out[types + 2 * index + 1] = UNSIGNED;
+        }
+        if code == ColumnType::MYSQL_TYPE_NULL {
+            out[nulls + index / 8] |= 1 << (index % 8);
+        } else if ![code, ColumnType::MYSQL_TYPE_NULL].contains(&std::mem::replace(known, code)) {
+            return Err(RETYPED.into());
         }
     }
     Ok(())

@@ -5,7 +5,7 @@
 
 use std::io;
 
-use mysql_common::constants::StatusFlags;
+use mysql_common::constants::{ColumnType, StatusFlags};
 
 use super::column::Column;
 use super::fields::Fields;
@@ -218,7 +218,8 @@ impl Decoder {
         fields.u8().filter(|&mark| mark == OK_MARK)?;
         let (id, columns, parameters) = (fields.u32()?, fields.u16()?, fields.u16()?);
         let statement = self.statements.current_mut();
-        (statement.id, statement.parameters) = (Some(id), parameters.into());
+        statement.id = Some(id);
+        statement.parameters = vec![ColumnType::MYSQL_TYPE_NULL; parameters.into()];
         statement.columns.clear();
         Some(self.await_definitions(parameters, columns))
     }

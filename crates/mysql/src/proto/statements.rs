@@ -1,5 +1,7 @@
 //! A connection's prepared statements. When they are at their limit, the least recently used goes.
 
+use mysql_common::constants::ColumnType;
+
 use super::column::Columns;
 
 #[derive(Default)]
@@ -7,7 +9,8 @@ pub(crate) struct Statement {
     sql: String,
     /// `None` until the server has prepared it.
     pub(crate) id: Option<u32>,
-    pub(crate) parameters: usize,
+    /// The type of each parameter so far; that of NULL while it has had no other.
+    pub(crate) parameters: Vec<ColumnType>,
     /// Those of its latest result. MariaDB sends them again only when they change.
     pub(crate) columns: Columns,
     last_use: u64,
@@ -33,7 +36,7 @@ impl Statements {
     }
 
     #[inline]
-    pub(super) fn current_mut(&mut self) -> &mut Statement {
+    pub(crate) fn current_mut(&mut self) -> &mut Statement {
         &mut self.list[self.current]
     }
 

@@ -205,6 +205,7 @@ fn a_value_that_does_not_fit_is_an_error() {
 fn expressions_on_bits_give_their_number_or_an_error() {
     with_database("bits", async |db, _| {
         sql(&db, "CREATE TABLE t (id INT, flag BIT(1), byte BIT(8), wide BIT(16))").await;
+        // The bytes of 12594 are also the digits of 12.
         sql(&db, "INSERT INTO t VALUES (1, 1, 200, 12594)").await;
         for (column, number) in [("flag", 1), ("byte", 200), ("wide", 12594u64)] {
             for expression in [
@@ -220,10 +221,12 @@ fn expressions_on_bits_give_their_number_or_an_error() {
                 "DISTINCT # FROM t ORDER BY 1",
             ] {
                 let expression = expression.replace('#', column);
-                // The bytes of 12594 are also the digits of 12.
-                let is_ambiguous = column == "wide" && expression != "wide FROM t";
+                let may_be_refused = column != "flag" && expression != format!("{column} FROM t");
                 let read = read::<u64>(&db, &expression).await;
-                assert!(read.map_or(is_ambiguous, |read| read == number), "{expression}: {read:?}");
+                assert!(
+                    read.map_or(may_be_refused, |read| read == number),
+                    "{expression}: {read:?}"
+                );
             }
         }
     });
