@@ -15,7 +15,9 @@ fn start(max_in_flight: usize) -> (Running, mpsc::Receiver<&'static str>) {
         let (report, report_stop) = (report.clone(), report.clone());
         let packets = Packets::on_packet(async move |packet| match packet.payload() {
             b"panic" => panic!("on purpose"),
-            b"huge" => packet.reply(packet.reply([0; 65_508]).await.unwrap_err().to_string()).await,
+            b"huge" => {
+                packet.reply(packet.reply(numbered(65_508)).await.unwrap_err().to_string()).await
+            }
             b"wait" => {
                 packet.socket().send_to(b"waiting", packet.peer_addr()).await?;
                 Stopping::new().await;

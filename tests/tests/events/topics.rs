@@ -208,3 +208,16 @@ fn a_subscriber_that_never_reads_is_reset_and_told_why() {
         ErrorKind::ConnectionReset
     );
 }
+
+#[test]
+fn a_message_for_a_topic_that_has_gone_never_reaches_its_successor() {
+    run(async {
+        let (old, new) = (Topic::new("old"), Topic::new("new"));
+        let subscription = old.subscribe();
+        old.publish("for the old").await;
+        drop(subscription);
+        let mut successor = new.subscribe();
+        new.publish("for the new").await;
+        assert_eq!(successor.recv().await.unwrap().payload(), "for the new");
+    });
+}

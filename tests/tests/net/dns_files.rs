@@ -40,7 +40,7 @@ fn ndots_decides_whether_the_search_list_comes_first() {
 #[test]
 fn unknown_options_and_untidy_lines_are_skipped() {
     for text in [
-        "options shiny ndots:x ndots:2 later:1\nnonsense\nsearch a.test",
+        "options shiny ndots:x ndots:2 later:1\nnonsense\rsearch a.test",
         "\u{feff}search\tA.Test  # ours\r\n\r\n; old\r\n  options ndots:2\r\n",
     ] {
         assert_eq!(asked(text, "db.prod"), ["db.prod.a.test", "db.prod"]);

@@ -24,6 +24,9 @@ fn tcp_udp_and_dns_clients_work_by_name() {
         peer.read_exact(&mut buffer).await.unwrap();
         peer.write_all(&buffer).await.unwrap();
         assert_eq!(client.fill_buf().await.unwrap(), b"ping");
+        let mut bulk = vec![7; 200_000];
+        client.write_all(&bulk).await.unwrap();
+        peer.read_exact(&mut bulk).await.unwrap();
 
         let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
         socket.send_to(b"pong", ("udp.test", socket.local_addr().unwrap().port())).await.unwrap();

@@ -57,7 +57,7 @@ fn read_text(chosen: Option<&Path>, usual: &str) -> io::Result<String> {
     use io::ErrorKind::{NotFound, PermissionDenied};
     let path = chosen.unwrap_or(Path::new(usual));
     match fs::read(path) {
-        Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()),
+        Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).replace(['\u{feff}', '\r'], "\n")),
         Err(error) if chosen.is_none() && matches!(error.kind(), NotFound | PermissionDenied) => {
             Ok(String::new())
         }

@@ -5,6 +5,9 @@ use std::io;
 use super::Codec;
 use crate::WriteHalf;
 
+/// From this size on, a socket may send bytes straight from the caller's memory.
+const LARGE_BYTES: usize = 32 << 10;
+
 /// Sends frames. Clones let several tasks send, and their frames never mix.
 #[derive(Clone, Debug)]
 pub struct FrameWriter<C> {
@@ -37,6 +40,9 @@ impl<C: Codec> FrameWriter<C> {
 /// Queues one frame without waiting.
 #[inline]
 pub fn queue_frame(writer: &WriteHalf, codec: &impl Codec, payload: &[u8]) -> io::Result<()> {
+    if payload.len() >= LARGE_BYTES {
+        return queue_large_frame(writer, codec, payload);
+    }
     writer.queue_with(|out| {
         let start = out.len();
         codec.write_header(payload, out).inspect_err(|_| out.truncate(start))?;
@@ -44,4 +50,12 @@ pub fn queue_frame(writer: &WriteHalf, codec: &impl Codec, payload: &[u8]) -> io
         codec.write_trailer(payload, out);
         Ok(())
     })?
+}
+
+fn queue_large_frame(writer: &WriteHalf, codec: &impl Codec, payload: &[u8]) -> io::Result<()> {
+    let (mut header, mut trailer) = (Vec::new(), Vec::new());
+    codec.write_header(payload, &mut header)?;
+    codec.write_trailer(payload, &mut trailer);
+    let mut parts = [&header, payload, &trailer].into_iter().filter(|part| !part.is_empty());
+    parts.try_for_each(|part| writer.queue(part))
 }

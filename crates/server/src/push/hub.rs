@@ -13,7 +13,6 @@ use slab::Slab;
 use super::encoding::Encodings;
 use super::inbox::{Errand, Inbox, Item};
 use super::link::{Ending, Link};
-use super::topic::{TopicMap, remove_and_shrink};
 use super::{ConnectionId, Topic};
 
 /// The weight at which a run is cut.
@@ -46,11 +45,32 @@ pub(super) trait Subscriber {
     fn disconnect(&self);
 }
 
+/// A topic's subscribers on one worker.
+struct Audience {
+    topic: Topic,
+    serial: u64,
+    subscribers: Slab<Rc<dyn Subscriber>>,
+}
+
+/// Names an audience. A message may still be on its way when the index is given to another.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct AudienceKey {
+    index: usize,
+    serial: u64,
+}
+
+/// A subscriber's place in an audience.
+pub(super) struct Seat {
+    audience: usize,
+    subscriber: usize,
+}
+
 pub(super) struct Hub {
     worker: Handle,
     pub(super) inbox: Arc<Inbox>,
     links: RefCell<HashMap<ConnectionId, Rc<Link>>>,
-    topics: RefCell<TopicMap<Slab<Rc<dyn Subscriber>>>>,
+    audiences: RefCell<Slab<Audience>>,
+    audiences_made: Cell<u64>,
     encodings: RefCell<Encodings>,
     spare_batch: Cell<Vec<Item>>,
 }
@@ -67,7 +87,8 @@ impl Hub {
                 worker,
                 inbox: Inbox::register(),
                 links: RefCell::default(),
-                topics: RefCell::default(),
+                audiences: RefCell::default(),
+                audiences_made: Cell::new(0),
                 encodings: RefCell::default(),
                 spare_batch: Cell::default(),
             });
@@ -87,23 +108,26 @@ impl Hub {
         self.links.borrow_mut().remove(&id);
     }
 
-    /// Returns the key with which to leave.
-    pub(super) fn join(&self, topic: &Topic, subscriber: Rc<dyn Subscriber>) -> usize {
-        let mut topics = self.topics.borrow_mut();
-        let subscribers = topics.entry(topic.clone()).or_insert_with(|| {
-            topic.add_worker(&self.inbox);
-            Slab::with_capacity(1)
+    pub(super) fn join(&self, topic: &Topic, subscriber: Rc<dyn Subscriber>) -> Seat {
+        let mut audiences = self.audiences.borrow_mut();
+        let key = topic.audience(&self.inbox, || {
+            let serial = self.audiences_made.replace(self.audiences_made.get() + 1);
+            let new =
+                Audience { topic: topic.clone(), serial, subscribers: Slab::with_capacity(1) };
+            AudienceKey { index: audiences.insert(new), serial }
         });
-        subscribers.insert(subscriber)
+        Seat {
+            audience: key.index,
+            subscriber: audiences[key.index].subscribers.insert(subscriber),
+        }
     }
 
-    pub(super) fn leave(&self, topic: &Topic, key: usize) {
-        let mut topics = self.topics.borrow_mut();
-        let Some(subscribers) = topics.get_mut(topic) else { return };
-        subscribers.remove(key);
+    pub(super) fn leave(&self, seat: Seat) {
+        let mut audiences = self.audiences.borrow_mut();
+        let subscribers = &mut audiences[seat.audience].subscribers;
+        subscribers.remove(seat.subscriber);
         if subscribers.is_empty() {
-            remove_and_shrink(&mut topics, topic);
-            topic.remove_worker(&self.inbox);
+            audiences.remove(seat.audience).topic.remove_audience(&self.inbox);
         }
     }
 
@@ -134,11 +158,12 @@ impl Hub {
     fn deliver_run(&self, run: &[Item]) {
         let link = |id| self.links.borrow().get(id).cloned();
         match &run[0].0 {
-            Errand::Publish(topic) => {
-                let topics = self.topics.borrow();
-                let subscribers = topics.get(topic).into_iter().flatten();
-                let full = self.offer(run, subscribers.map(|(_, subscriber)| subscriber));
-                drop(topics);
+            Errand::Publish(key) => {
+                let audiences = self.audiences.borrow();
+                let audience = audiences.get(key.index).filter(|found| found.serial == key.serial);
+                let seats = audience.into_iter().flat_map(|all| &all.subscribers);
+                let full = self.offer(run, seats.map(|(_, subscriber)| subscriber));
+                drop(audiences);
                 full.iter().for_each(|subscriber| subscriber.disconnect());
             }
             Errand::Send(id) => {

@@ -8,7 +8,8 @@ use std::{io, mem, ptr};
 
 use slab::Slab;
 
-use super::{ConnectionId, Message, Topic};
+use super::hub::AudienceKey;
+use super::{ConnectionId, Message};
 
 /// The weight at which senders wait. It is far below a subscriber's backlog, so that one batch cannot
 /// disconnect anybody, and it keeps the delivery of a batch short.
@@ -19,7 +20,7 @@ static INBOXES: RwLock<Slab<Arc<Inbox>>> = RwLock::new(Slab::new());
 
 #[derive(PartialEq)]
 pub(super) enum Errand {
-    Publish(Topic),
+    Publish(AudienceKey),
     Send(ConnectionId),
     Close(ConnectionId),
 }

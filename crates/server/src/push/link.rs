@@ -10,7 +10,7 @@ use corering_net::WriteHalf;
 use corering_runtime::sync::WaitQueue;
 
 use super::encoding::Encodings;
-use super::hub::{DEFAULT_MAX_BACKLOG_BYTES, Hub, Subscriber, count_slow_disconnection};
+use super::hub::{DEFAULT_MAX_BACKLOG_BYTES, Hub, Seat, Subscriber, count_slow_disconnection};
 use super::id::ended;
 use super::inbox::Item;
 use super::topic::{TopicMap, remove_and_shrink};
@@ -47,8 +47,8 @@ pub(super) struct Link {
     writer: RefCell<Result<WriteHalf, Ending>>,
     pub(super) end_watchers: WaitQueue,
     encoder: Rc<dyn Encoder>,
-    /// Its key in each topic; `None` once the hub has let go of it.
-    topics: RefCell<Option<TopicMap<usize>>>,
+    /// Its seat in each topic; `None` once the hub has let go of it.
+    topics: RefCell<Option<TopicMap<Seat>>>,
     /// At least what is left of the largest message in the outbox, which is no part of the backlog.
     largest_bytes: Cell<usize>,
     /// Everything ever queued, to tell whether the outbox moves.
@@ -116,14 +116,14 @@ impl Link {
     }
 
     pub(super) fn unsubscribe(&self, topic: &Topic) -> bool {
-        let key = self.topics.borrow_mut().as_mut().and_then(|all| remove_and_shrink(all, topic));
-        key.map(|key| self.hub.leave(topic, key)).is_some()
+        let seat = self.topics.borrow_mut().as_mut().and_then(|all| remove_and_shrink(all, topic));
+        seat.map(|seat| self.hub.leave(seat)).is_some()
     }
 
     /// Leaves all topics, and makes the id dead.
     pub(super) fn withdraw(&self) {
         if let Some(topics) = self.topics.take() {
-            topics.into_iter().for_each(|(topic, key)| self.hub.leave(&topic, key));
+            topics.into_values().for_each(|seat| self.hub.leave(seat));
             self.hub.remove_link(self.id);
         }
     }

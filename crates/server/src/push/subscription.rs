@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use std::{fmt, io};
 
 use super::encoding::Encodings;
-use super::hub::{DEFAULT_MAX_BACKLOG_BYTES, Hub, Subscriber, count_slow_disconnection};
+use super::hub::{DEFAULT_MAX_BACKLOG_BYTES, Hub, Seat, Subscriber, count_slow_disconnection};
 use super::inbox::Item;
 use super::{Message, Topic};
 
@@ -24,8 +24,8 @@ pub struct Subscription {
 struct Backlog {
     hub: Rc<Hub>,
     topic: Topic,
-    /// Its key in the topic, until it leaves.
-    key: Cell<Option<usize>>,
+    /// `None` once it has left.
+    seat: RefCell<Option<Seat>>,
     messages: RefCell<VecDeque<Message>>,
     weight: Cell<usize>,
     max_bytes: Cell<usize>,
@@ -37,14 +37,14 @@ impl Subscription {
         let backlog = Rc::new(Backlog {
             hub: Hub::current(),
             topic,
-            key: Cell::new(None),
+            seat: RefCell::new(None),
             messages: RefCell::default(),
             weight: Cell::new(0),
             max_bytes: Cell::new(DEFAULT_MAX_BACKLOG_BYTES),
             reader: Cell::new(None),
         });
         backlog.hub.catch_up();
-        backlog.key.set(Some(backlog.hub.join(&backlog.topic, backlog.clone())));
+        backlog.seat.replace(Some(backlog.hub.join(&backlog.topic, backlog.clone())));
         Subscription { backlog, has_failed: false }
     }
 
@@ -70,7 +70,7 @@ impl Subscription {
             backlog.weight.update(|weight| weight - message.weight());
             return Poll::Ready(Ok(message));
         }
-        if backlog.key.get().is_none() {
+        if backlog.seat.borrow().is_none() {
             let name = backlog.topic.name();
             return Poll::Ready(Err(io::Error::other(format!(
                 "fell too far behind topic {name:?}"
@@ -83,7 +83,7 @@ impl Subscription {
 
 impl Backlog {
     fn leave(&self) {
-        self.key.take().into_iter().for_each(|key| self.hub.leave(&self.topic, key));
+        self.seat.take().into_iter().for_each(|seat| self.hub.leave(seat));
     }
 }
 
@@ -93,6 +93,10 @@ impl Subscriber for Backlog {
         let mut messages = self.messages.borrow_mut();
         if self.weight.get() - messages.front().map_or(0, Message::weight) > self.max_bytes.get() {
             return false;
+        }
+        if messages.capacity() == 0 {
+            // Of many topics, most are quiet, and would never use the usual four places.
+            messages.reserve_exact(run.len());
         }
         for (_, message) in run {
             self.weight.update(|weight| weight + message.weight());

@@ -10,15 +10,19 @@ use std::{fmt, io, mem};
 use corering_runtime::budget;
 use corering_runtime::internal::block_thread_on;
 
+use super::hub::AudienceKey;
 use super::inbox::{Errand, Inbox, lock, without_waiting};
 use super::{Message, Subscription};
 
 /// Enough that workers which publish to different topics seldom meet at a lock.
 const SHARDS: usize = 256;
 
+/// Each worker that has subscribers to a topic, and the key under which its hub keeps them.
+type Audiences = Vec<(Arc<Inbox>, AudienceKey)>;
+
 /// Each on a cache line of its own.
 #[repr(align(64))]
-struct Shard(Mutex<TopicMap<Vec<Arc<Inbox>>>>);
+struct Shard(Mutex<TopicMap<Audiences>>);
 
 static TABLE: [Shard; SHARDS] =
     [const { Shard(Mutex::new(HashMap::with_hasher(BuildHasherDefault::new()))) }; SHARDS];
@@ -89,35 +93,47 @@ impl Topic {
     fn poll_publish(&self, cx: &Context<'_>, message: &mut Message) -> Poll<()> {
         // Holding the lock until every inbox has the message gives all workers the same order.
         let shard = self.shard();
-        let Some((last, others)) = shard.get(self).and_then(|inboxes| inboxes.split_last()) else {
+        let Some((last, others)) = shard.get(self).and_then(|all| all.split_last()) else {
             return Poll::Ready(());
         };
-        for inbox in others.iter().chain([last]) {
+        for (inbox, _) in others.iter().chain([last]) {
             ready!(inbox.poll_room(cx));
         }
-        let push = |inbox: &Inbox, message| inbox.push(Errand::Publish(self.clone()), message);
-        let hubs: Vec<_> = others.iter().filter_map(|inbox| push(inbox, message.clone())).collect();
+        let push =
+            |(inbox, key): &(Arc<Inbox>, _), message| inbox.push(Errand::Publish(*key), message);
+        let hubs: Vec<_> = others.iter().filter_map(|other| push(other, message.clone())).collect();
         let last_hub = push(last, mem::take(message));
         drop(shard);
         hubs.into_iter().chain(last_hub).for_each(Waker::wake);
         Poll::Ready(())
     }
 
-    fn shard(&self) -> MutexGuard<'static, TopicMap<Vec<Arc<Inbox>>>> {
+    fn shard(&self) -> MutexGuard<'static, TopicMap<Audiences>> {
         // The table itself uses the lowest and the highest bits.
         lock(&TABLE[(self.hash >> 32) as usize % SHARDS].0)
     }
 
-    pub(super) fn add_worker(&self, inbox: &Arc<Inbox>) {
+    /// The key of its audience on the worker of `inbox`. If there is none, `create` makes one.
+    pub(super) fn audience(
+        &self,
+        inbox: &Arc<Inbox>,
+        create: impl FnOnce() -> AudienceKey,
+    ) -> AudienceKey {
         let mut shard = self.shard();
-        shard.entry(self.clone()).or_insert_with(|| Vec::with_capacity(1)).push(inbox.clone());
+        let audiences = shard.entry(self.clone()).or_insert_with(|| Vec::with_capacity(1));
+        if let Some(&(_, key)) = audiences.iter().find(|(other, _)| Arc::ptr_eq(other, inbox)) {
+            return key;
+        }
+        let key = create();
+        audiences.push((inbox.clone(), key));
+        key
     }
 
-    pub(super) fn remove_worker(&self, inbox: &Arc<Inbox>) {
+    pub(super) fn remove_audience(&self, inbox: &Arc<Inbox>) {
         let mut shard = self.shard();
-        let Some(inboxes) = shard.get_mut(self) else { return };
-        inboxes.retain(|other| !Arc::ptr_eq(other, inbox));
-        if inboxes.is_empty() {
+        let Some(audiences) = shard.get_mut(self) else { return };
+        audiences.retain(|(other, _)| !Arc::ptr_eq(other, inbox));
+        if audiences.is_empty() {
             remove_and_shrink(&mut shard, self);
         }
     }
