@@ -60,6 +60,10 @@ impl Stopper {
         first
     }
 
+    pub(crate) fn has_stopped(&self) -> bool {
+        self.stopped.load(Ordering::SeqCst)
+    }
+
     fn advance(&self, phase: Phase) {
         // A worker that has ended needs no telling.
         self.workers.iter().for_each(|worker| _ = worker.post(move || phase::advance(phase)));

@@ -23,7 +23,10 @@ pub(crate) fn stop_on_signals(stopper: Stopper) -> io::Result<()> {
             .name("corering-signal".to_owned())
             .spawn(move || signals.forever().for_each(handle))?;
     }
-    servers.get_or_insert_default().push(stopper);
+    let servers = servers.get_or_insert_default();
+    // A stopper keeps a descriptor of each of its workers open.
+    servers.retain(|server| !server.has_stopped());
+    servers.push(stopper);
     Ok(())
 }
 
