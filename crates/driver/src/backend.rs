@@ -87,13 +87,17 @@ pub(crate) enum Request {
     /// Gives an event for each datagram, until one that is marked last.
     ReceiveDatagrams,
     /// With `fin_follows`, the kernel holds the last segment back so that it can carry the FIN.
+    ///
+    /// A backend may end this or a `SendParts` with `EAGAIN`, and leave the waiting to a `Watch`.
     Send {
         bytes: *const u8,
         len: u32,
         fin_follows: bool,
     },
-    SendMessage(*const libc::msghdr),
-    /// Waits for any of these poll(2) events.
+    SendParts(*const libc::msghdr),
+    SendDatagram(*const libc::msghdr),
+    /// Waits for any of these poll(2) events. For `POLLOUT`, a backend may give an event at each
+    /// change until it is cancelled, and some of those may report only `POLLRDHUP`.
     Watch(i16),
     /// Hastens the last event of the command with the same token.
     Cancel,
@@ -173,6 +177,11 @@ impl Kernel {
             )),
             Backend::Epoll => Kernel::Epoll(Epoll::new(doorbell)?),
         })
+    }
+
+    /// Whether a repeating receive may miss an EOF or a reset that comes right behind data.
+    pub(crate) fn may_miss_hang_up(&self) -> bool {
+        matches!(self, Kernel::Uring(uring) if uring.may_miss_hang_up)
     }
 
     /// Takes all of `commands`. Those that finish at once may already add events.

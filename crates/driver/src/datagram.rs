@@ -64,7 +64,7 @@ impl Message {
             Some(to) => (to.as_ptr().cast_mut().cast(), to.len()),
             None => (ptr::null_mut(), 0),
         };
-        Request::SendMessage(&raw const self.header)
+        Request::SendDatagram(&raw const self.header)
     }
 }
 

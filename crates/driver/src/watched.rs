@@ -81,8 +81,15 @@ impl State for Watches {
 
     fn complete(&mut self, event: Event, access: &mut Access<'_>) {
         let watch = &mut self.0[usize::from(event.token.index() == libc::POLLOUT as usize)];
-        watch.stage = Stage::Idle;
-        watch.result = (!event.is_retry()).then_some(event.result);
+        let is_answer = !event.is_retry() && event.result != i32::from(libc::POLLRDHUP);
+        if is_answer {
+            watch.result = Some(event.result);
+        }
+        match (event.last, is_answer) {
+            (true, _) => watch.stage = Stage::Idle,
+            (false, true) => access.cancel(Op::Watch, event.token.index()),
+            (false, false) => return,
+        }
         watch.waiters.wake(&mut access.shared.woken);
     }
 

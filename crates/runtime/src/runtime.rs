@@ -151,7 +151,9 @@ impl Worker {
             let finished = self.run_slice(start, root);
             self.end_turn();
             if finished {
-                // What was queued leaves now, even if the runtime then lies idle.
+                // What was queued leaves now, even if the runtime then lies idle. A FIN takes a turn
+                // of its own, and the last bytes are held back for it.
+                self.driver.turn(Wait::No);
                 return self.driver.turn(Wait::No);
             }
             self.wait();

@@ -43,7 +43,7 @@ impl Outlet<'_> {
                     len as usize,
                     send_flags(fin_follows),
                 )),
-                Request::SendMessage(message) => {
+                Request::SendParts(message) | Request::SendDatagram(message) => {
                     from_syscall(libc::sendmsg(fd, message, libc::MSG_NOSIGNAL))
                 }
                 Request::Accept(name) => from_syscall(libc::accept4(

@@ -44,15 +44,16 @@ enum Registration {
 struct Readiness {
     input_blocked: bool,
     output_blocked: bool,
-    /// EOF or an error lies behind the data, and has had its only edge.
-    ending: bool,
+    /// A short receive may have stopped at EOF, an error or urgent data, which has had its only edge.
+    interrupted: bool,
 }
 
 fn is_output(request: Request) -> bool {
     matches!(
         request,
         Request::Send { .. }
-            | Request::SendMessage(_)
+            | Request::SendParts(_)
+            | Request::SendDatagram(_)
             | Request::Connect(_)
             | Request::Watch(libc::POLLOUT)
     )
@@ -74,13 +75,14 @@ impl Readiness {
         };
         // SAFETY: the caller's promise is passed on.
         let attempt = if *blocked { Attempt::Blocked } else { unsafe { outlet.attempt(command) } };
-        *blocked = attempt == Attempt::Blocked || (attempt == Attempt::Drained && !self.ending);
+        *blocked =
+            attempt == Attempt::Blocked || (attempt == Attempt::Drained && !self.interrupted);
         attempt != Attempt::Blocked
     }
 
     fn edge(&mut self, flags: EventFlags) {
         let failed = EventFlags::HUP | EventFlags::ERR;
-        self.ending |= flags.intersects(failed | EventFlags::RDHUP);
+        self.interrupted |= flags.intersects(failed | EventFlags::RDHUP | EventFlags::PRI);
         self.input_blocked &= !flags.intersects(failed | EventFlags::RDHUP | EventFlags::IN);
         self.output_blocked &= !flags.intersects(failed | EventFlags::OUT);
     }
@@ -179,7 +181,7 @@ impl Epoll {
     fn register(&mut self, key: usize, fd: RawFd, needed: Registration) -> Result<(), Errno> {
         // SAFETY: by rule 3 a command's descriptor is open.
         let fd = unsafe { BorrowedFd::borrow_raw(fd) };
-        let mut flags = EventFlags::IN | EventFlags::RDHUP | EventFlags::ET;
+        let mut flags = EventFlags::IN | EventFlags::PRI | EventFlags::RDHUP | EventFlags::ET;
         flags.set(EventFlags::OUT, needed == Registration::Both);
         let (registration, data) =
             (&mut self.descriptors[key].registration, EventData::new_u64(key as u64));

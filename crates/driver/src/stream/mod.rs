@@ -55,14 +55,19 @@ pub(crate) struct Stream {
     writer_handles: u32,
     connect: Stage,
     pub(crate) receive: Stage,
+    /// The watch for the peer's hang-up.
     watch: Stage,
+    /// The watch for room in the socket, from a send that found none until the outbox is empty.
+    room: Stage,
+    /// The next send waits for an event from that watch.
+    full: bool,
     output: Output,
     input_ended: bool,
     hung_up: bool,
     pace: Pace,
     /// The class of the receive in flight.
     receiving: Class,
-    /// That receive repeats, and has been cancelled.
+    /// That receive has been cancelled.
     pausing: bool,
     /// Input is read and thrown away.
     discarding: bool,
@@ -161,6 +166,13 @@ impl Stream {
         self.writers.wake(&mut access.shared.woken);
     }
 
+    /// Ends the receive in flight, if there is one. The next is started when it is wanted.
+    fn pause(&mut self, access: &mut Access<'_>) {
+        if self.receive == Stage::InFlight && !mem::replace(&mut self.pausing, true) {
+            access.cancel(Op::Receive, self.receiving as usize);
+        }
+    }
+
     #[inline]
     fn received(&mut self, event: Event, access: &mut Access<'_>) {
         if event.last {
@@ -173,8 +185,8 @@ impl Stream {
                 access.shared.holders.push(access.key);
                 // Back-pressure: a receive repeats only while the reader keeps up.
                 let behind = self.inbox.bytes().len() >= Class::Small.bytes();
-                if behind && !event.last && !mem::replace(&mut self.pausing, true) {
-                    access.cancel(Op::Receive, self.receiving as usize);
+                if behind {
+                    self.pause(access);
                 }
                 return self.readers.wake(&mut access.shared.woken);
             }
@@ -202,6 +214,12 @@ impl Stream {
         if self.error != 0 || (event.result < 0 && !event.is_retry()) {
             return self.fail(-event.result, access);
         }
+        if event.result == -libc::EAGAIN {
+            self.full = true;
+            access.want(&mut self.room);
+        } else if self.room == Stage::InFlight && self.outbox.len() == 0 {
+            access.cancel(Op::Watch, libc::POLLOUT as usize);
+        }
         if self.outbox.len() > 0 || self.output == Output::Ending {
             access.mark_dirty();
         }
@@ -222,7 +240,9 @@ impl State for Stream {
             }
             return;
         }
-        if let Some(request) = self.outbox.next_send(self.output == Output::Ending) {
+        if self.full {
+            access.start_wanted(&mut self.room, Request::Watch(libc::POLLOUT));
+        } else if let Some(request) = self.outbox.next_send(self.output == Output::Ending) {
             // SAFETY: the outbox leaves that batch alone until `sent` is called (rule 2).
             unsafe { access.start(Op::Send, 0, request) };
         } else if self.output == Output::Ending && self.outbox.len() == 0 {
@@ -237,9 +257,13 @@ impl State for Stream {
         }
         if self.receive == Stage::Wanted {
             self.receiving = self.pace.class();
+            let repeat = self.pace == Pace::Chatty && !self.hung_up;
+            if repeat && self.watch == Stage::Idle && access.shared.kernel.may_miss_hang_up() {
+                self.watch = Stage::Wanted;
+            }
+            let receive = Request::Receive { class: self.receiving, repeat };
+            access.start_wanted(&mut self.receive, receive);
         }
-        let receive = Request::Receive { class: self.receiving, repeat: self.pace == Pace::Chatty };
-        access.start_wanted(&mut self.receive, receive);
         access.start_wanted(&mut self.watch, Request::Watch(libc::POLLRDHUP));
     }
 
@@ -257,9 +281,19 @@ impl State for Stream {
                     self.fail(-event.result, access);
                 }
             }
+            _ if event.token.index() == libc::POLLOUT as usize => {
+                if event.last {
+                    self.room = Stage::Idle;
+                }
+                self.full = false;
+                access.mark_dirty();
+            }
             _ => {
                 self.watch = Stage::Idle;
                 self.hung_up |= event.result > 0;
+                if access.shared.kernel.may_miss_hang_up() {
+                    self.pause(access);
+                }
                 self.readers.wake(&mut access.shared.woken);
             }
         }
@@ -274,6 +308,7 @@ impl State for Stream {
             (self.connect, Op::Connect, 0),
             (self.receive, Op::Receive, self.receiving as usize),
             (self.watch, Op::Watch, libc::POLLRDHUP as usize),
+            (self.room, Op::Watch, libc::POLLOUT as usize),
         ];
         for (stage, op, index) in operations {
             if stage == Stage::InFlight {

@@ -79,7 +79,7 @@ impl Batch {
         self.iovecs.extend(unsent.take(MAX_IOVECS));
         self.message.msg_iov = self.iovecs.as_mut_ptr();
         self.message.msg_iovlen = self.iovecs.len() as _;
-        Request::SendMessage(ptr::from_ref(&self.message))
+        Request::SendParts(ptr::from_ref(&self.message))
     }
 
     fn footprint(&self) -> usize {

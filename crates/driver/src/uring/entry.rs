@@ -26,10 +26,15 @@ pub(super) unsafe fn build(command: &Command, datagram_layout: *const libc::msgh
             .buf_group(class as u16)
             .build()
             .flags(Flags::BUFFER_SELECT),
-        Request::Send { bytes, len, fin_follows } => {
-            opcode::Send::new(fd, bytes, len).flags(send_flags(fin_follows)).build()
-        }
-        Request::SendMessage(message) => {
+        // A stream's send must not wait. The ring takes a peer's half-close for readiness, so it
+        // would retry the send in a loop and then block one of its few threads in it.
+        Request::Send { bytes, len, fin_follows } => opcode::Send::new(fd, bytes, len)
+            .flags(send_flags(fin_follows) | libc::MSG_DONTWAIT)
+            .build(),
+        Request::SendParts(message) => opcode::SendMsg::new(fd, message)
+            .flags((libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT) as u32)
+            .build(),
+        Request::SendDatagram(message) => {
             opcode::SendMsg::new(fd, message).flags(libc::MSG_NOSIGNAL as u32).build()
         }
         Request::ReceiveDatagrams => {
@@ -45,7 +50,10 @@ pub(super) unsafe fn build(command: &Command, datagram_layout: *const libc::msgh
             let target = unsafe { &*target };
             opcode::Connect::new(fd, target.as_ptr().cast(), target.len()).build()
         }
-        Request::Watch(events) => opcode::PollAdd::new(fd, events as u32).build(),
+        // A half-close would end a one-shot watch for room too, each time that it was armed.
+        Request::Watch(events) => {
+            opcode::PollAdd::new(fd, events as u32).multi(events == libc::POLLOUT).build()
+        }
         Request::File(request) => file_entry(fd, request),
         Request::Cancel => {
             return opcode::AsyncCancel::new(command.token.0).build().user_data(IGNORED);

@@ -40,6 +40,15 @@ pub(crate) struct Uring {
     reaped: bool,
     /// The result of a `send_now`, once it is reaped.
     sent_now: Option<i32>,
+    pub(crate) may_miss_hang_up: bool,
+}
+
+/// Before Linux 7.0, a multishot receive that is woken by data and by a hang-up at once may take
+/// the data and then wait for ever (CVE-2026-23473). Only some stable releases have the fix.
+fn may_miss_hang_up() -> bool {
+    let system = rustix::system::uname();
+    let major = system.release().to_string_lossy().split('.').next().map(str::parse::<u32>);
+    !matches!(major, Some(Ok(7..)))
 }
 
 impl Uring {
@@ -75,6 +84,7 @@ impl Uring {
             doorbell_armed: false,
             reaped: false,
             sent_now: None,
+            may_miss_hang_up: may_miss_hang_up(),
         };
         // A seccomp filter may allow the set-up and still refuse this.
         uring.enter(Wait::No)?;
