@@ -16,7 +16,7 @@ use crate::load::{RequestOptions, ShapeOptions};
 use crate::results::{Console, ExportOptions, finish, print};
 
 const NOTES: &str = "\
-Here -c is 64, -d 2s and --warmup 400ms unless given, and they apply to each round. -R sets the shared rate.
+Here -c is 256, -d 2s and --warmup 400ms unless given, and they apply to each round. -R sets the shared rate.
 --out, --hlog and --hgrm write one file for each backend, of its rounds at the shared rate.
 
 Examples:
@@ -44,6 +44,12 @@ pub(crate) struct Backends {
     /// A goal for io_uring against epoll, such as 'p99<+10%'
     #[arg(long, value_name = "GOAL", value_delimiter = ',')]
     require: Vec<Goal>,
+    /// Take as the peak the highest rate that meets a goal; each round then makes about ten runs
+    #[arg(long, value_name = "GOAL", value_delimiter = ',')]
+    find_max: Vec<Goal>,
+    /// A name for the report
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
     /// How to print the result
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
@@ -64,7 +70,8 @@ pub(crate) struct Backends {
 impl Backends {
     pub(crate) fn run(&self) -> Result<ExitCode, Error> {
         let mut plan = self.shape.plan()?;
-        plan.connections = self.shape.connections.map_or(64, |count| count as usize);
+        plan.connections = self.shape.connections.map_or(256, |count| count as usize);
+        plan.label = self.label.clone();
         plan.warmup = self.shape.warmup.unwrap_or(Duration::from_millis(400));
         plan.duration = plan.duration.or(plan.requests.is_none().then_some(Duration::from_secs(2)));
         let (command, url) =
@@ -87,6 +94,7 @@ impl Backends {
         let page = exports.html.take().unwrap_or(folder.join("report.html"));
         let mut contest = Contest::new(command, plan, folder);
         contest.rounds = self.rounds.into();
+        contest.find_max = self.find_max.clone();
         contest.server_cpus = self.server_cpus.iter().cloned().flatten().collect();
 
         let console = Console::new(self.quiet)?;

@@ -23,6 +23,8 @@ pub struct Maximum {
     pub rate: Option<f64>,
     /// The run at that rate, or else the last one.
     pub run: Run,
+    /// Whether the server was seen to miss the goals just above that rate.
+    pub is_exact: bool,
     /// `Met` where there is a rate.
     pub outcome: Outcome,
     /// The result in a sentence.
@@ -88,6 +90,7 @@ impl Workload {
                     let conclusion = "No rate was tried.".into();
                     return Ok(Maximum {
                         rate: None,
+                        is_exact: false,
                         run: peak,
                         outcome: Outcome::Inconclusive,
                         conclusion,
@@ -144,7 +147,8 @@ impl Workload {
                 ),
             ),
         };
-        Ok(Maximum { rate: bracket.passed, run, outcome, conclusion })
+        let is_exact = bracket.passed.is_some() && miss == Outcome::Missed && !monitor.is_stopped();
+        Ok(Maximum { rate: bracket.passed, is_exact, run, outcome, conclusion })
     }
 }
 
@@ -154,7 +158,12 @@ fn judge(run: &Run, rate: f64, goals: &[Goal], monitor: &Monitor) -> Outcome {
     // Against what was really scheduled, which a Poisson process makes vary.
     let expected = (requests.scheduled() - requests.failed - requests.timed_out) as f64
         / run.totals().duration_s;
-    if judgement.outcome == Outcome::Met && run.rate() < expected * REACHED {
+    // Even a server that keeps up has one latency's worth in flight at the end. One that does not
+    // has more, since its latency has grown since the start.
+    let first = run.intervals.iter().find(|interval| !interval.latency.is_empty());
+    let in_flight =
+        first.map_or(0.0, |first| first.latency.unpack().mean() / 1e9) / run.totals().duration_s;
+    if judgement.outcome == Outcome::Met && run.rate() < expected * (REACHED - in_flight) {
         let outcome =
             if run.generator_limit().is_some() { Outcome::Inconclusive } else { Outcome::Missed };
         judgement.add(outcome, format!("Only {} came back in time.", show_rate(run.rate())));
@@ -178,6 +187,17 @@ mod tests {
             steps += 1;
         }
         (bracket.passed, steps)
+    }
+
+    #[test]
+    fn a_slow_server_may_keep_up_where_a_quick_one_falls_behind() {
+        let outcome = |latency_ns| {
+            let mut run = Run::of_samples([latency_ns; 80]);
+            let late = Run::of_samples([300_000_000; 20]).intervals.remove(0);
+            run.intervals.push(crate::run::Interval { drain: true, length_s: 0.3, ..late });
+            judge(&run, 100.0, &[], &Monitor::default())
+        };
+        assert_eq!((outcome(200_000_000), outcome(1_000_000)), (Outcome::Met, Outcome::Missed));
     }
 
     #[test]

@@ -28,9 +28,7 @@ const SEARCH_STEP: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
     Text,
-    /// The lines of wrk and wrk2, for scripts that scrape them
     Wrk,
-    /// The run file
     Json,
 }
 
@@ -38,7 +36,7 @@ enum Format {
 #[derive(Args)]
 #[command(next_help_heading = "Results")]
 pub(crate) struct PrintOptions {
-    /// How to print the result
+    /// How to print the result: for people, as wrk does, or as the run file
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
     /// Add the latency distribution to --format wrk; text always has it
@@ -47,6 +45,9 @@ pub(crate) struct PrintOptions {
     /// Add service times to --format wrk, as wrk2 does
     #[arg(short = 'U', long = "u_latency", hide = true)]
     uncorrected: bool,
+    /// Show no progress, and with --format json leave warnings to the JSON
+    #[arg(short, long)]
+    quiet: bool,
 }
 
 impl PrintOptions {
@@ -64,7 +65,9 @@ impl PrintOptions {
             Format::Wrk => print(&run.to_wrk(detail))?,
             Format::Json => print(&run.to_json())?,
         }
-        run.warnings().iter().for_each(|warning| Console::say(&format!("warning: {warning}")));
+        if !(self.quiet && self.format == Format::Json) {
+            run.warnings().iter().for_each(|warning| Console::say(&format!("warning: {warning}")));
+        }
         conclusions.lines().for_each(Console::say);
         Ok(())
     }
@@ -93,9 +96,6 @@ pub(crate) struct Load {
     /// A name for the run in reports
     #[arg(long, value_name = "TEXT", help_heading = "Results")]
     label: Option<String>,
-    /// Show no progress
-    #[arg(short, long, help_heading = "Results")]
-    quiet: bool,
 }
 
 impl Load {
@@ -106,7 +106,7 @@ impl Load {
         let goals = [&self.find_max[..], &self.require].concat();
         goals.iter().try_for_each(Goal::check_alone)?;
         let exports = self.exports.checked()?;
-        let console = Console::new(self.quiet)?;
+        let console = Console::new(self.print.quiet)?;
 
         let (run, outcome, conclusions) = if self.find_max.is_empty() {
             let run = console.watch(|monitor| workload.run(&plan, monitor))?;

@@ -67,6 +67,14 @@ fn a_users_server_may_start_late_and_in_the_background_and_none_of_it_is_left() 
 }
 
 #[test]
+fn a_search_that_finds_no_peak_gives_no_verdict() {
+    let (tool, address) = (Tool::new(), free_address());
+    let server = format!("--url http://{address}/delay/50 -- corering serve --listen {address}");
+    let ran = tool.run(&format!("{SHORT} --find-max 'p50<10ms' {server}"));
+    ran.exits(3).says("no verdict. No rate");
+}
+
+#[test]
 fn a_server_that_ignores_the_variable_gets_no_verdict_whatever_it_prints() {
     let (tool, address) = (Tool::new(), free_address());
     tool.write("start.sh", &format!("echo backend: $CORERING_BACKEND; corering serve --backend epoll --listen {address} > /dev/null"));

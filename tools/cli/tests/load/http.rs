@@ -20,6 +20,14 @@ fn the_request_is_what_the_options_say() {
 }
 
 #[test]
+fn a_host_name_is_looked_up() {
+    let mock = HttpMock::healthy();
+    let (_, run) =
+        Tool::new().load(&format!("-n20 {}", mock.url.replace("127.0.0.1", "localhost")));
+    assert_eq!(run.outcomes()[0], 20);
+}
+
+#[test]
 fn nothing_but_404s_is_no_throughput_and_never_wins() {
     let (tool, broken, slow) = (
         Tool::new(),

@@ -16,7 +16,7 @@ pub use self::standings::Standings;
 use crate::compare::{Comparison, Group};
 use crate::engine::{backend_name, check_cpus, choose_backend};
 use crate::error::refuse;
-use crate::goal::Metric;
+use crate::goal::{Goal, Metric};
 use crate::monitor::{Monitor, Progress};
 use crate::plan::{Arrivals, Plan, Rate};
 use crate::run::{Run, Served, write_atomically};
@@ -26,7 +26,7 @@ use crate::{Error, Workload};
 /// epoll is the base of the comparisons.
 const BACKENDS: [Backend; 2] = [Backend::Epoll, Backend::Uring];
 /// The shared rate, as a share of the lower peak.
-const SHARED_RATE: f64 = 0.3;
+const SHARED_RATE: f64 = 0.25;
 
 /// Runs a server on both backends, chosen through `CORERING_BACKEND`: first in a closed loop for
 /// its peak, then at one shared rate for its latency.
@@ -42,6 +42,8 @@ pub struct Contest {
     pub plan: Plan,
     /// How many times each backend is measured in each of the two phases.
     pub rounds: usize,
+    /// With goals, the peak is the highest rate that meets them, and each round searches for it.
+    pub find_max: Vec<Goal>,
     /// The server's CPUs. Empty is some that the generator does not use.
     pub server_cpus: Vec<usize>,
     /// Where each round and the server's output are saved.
@@ -61,7 +63,7 @@ struct Running<'a> {
 impl Contest {
     /// A contest of six rounds.
     pub fn new(command: Vec<OsString>, plan: Plan, folder: PathBuf) -> Self {
-        Self { command, plan, rounds: 6, server_cpus: Vec::new(), folder }
+        Self { command, plan, rounds: 6, find_max: Vec::new(), server_cpus: Vec::new(), folder }
     }
 
     /// Runs every round.
@@ -86,6 +88,7 @@ impl Contest {
             ..self.plan.clone()
         };
         workload.check(&paced)?;
+        self.find_max.iter().try_for_each(Goal::check_alone)?;
         if let Err(cause) = choose_backend(Some(Backend::Uring)) {
             return Err(Error::Unmeasured(format!(
                 "io_uring is not available here, so there is nothing to compare: {cause}"
@@ -118,7 +121,7 @@ impl Contest {
             .rate
             .unwrap_or(Rate::steady(crate::units::rounded((lower * SHARED_RATE).max(1.0), 2)));
         let latency = running.phase("latency", &Plan { rate: Some(rate), ..paced.clone() })?;
-        Ok(Standings::new(peak, latency, &running.server_cpus, &paced.cpus))
+        Ok(Standings::new(peak, latency, &running.server_cpus, &paced))
     }
 }
 
@@ -176,10 +179,18 @@ impl Running<'_> {
             )?;
         }
         let before = server.cpu_times();
-        let mut run = self.workload.run(&plan, &quiet)?;
+        let searches = plan.rate.is_none() && !self.contest.find_max.is_empty();
+        let mut run = if searches {
+            self.search(&plan, &quiet)?
+        } else {
+            self.workload.run(&plan, &quiet)?
+        };
         let spent =
             |(thread, ns): (&u32, &u64)| ns.saturating_sub(*before.get(thread).unwrap_or(&0));
         let cpu_ns: u64 = server.cpu_times().iter().map(spent).sum();
+        // The CPU time of a search belongs to all its runs.
+        let cpu_ns = if searches { 0 } else { cpu_ns };
+        let elapsed_s: f64 = run.intervals.iter().map(|interval| interval.length_s).sum();
         let seen = server.backend();
         run.label = backend.to_string();
         run.server = Some(Served {
@@ -187,9 +198,18 @@ impl Running<'_> {
             backend_seen: seen.ok().map(|seen| backend_name(seen).into()),
             cpu_ns_per_request: (cpu_ns > 0 && run.requests().ok > 0)
                 .then(|| cpu_ns as f64 / run.requests().ok as f64),
+            busy: cpu_ns as f64 / 1e9 / elapsed_s.max(1e-3) / self.server_cpus.len() as f64,
             round,
         });
         Ok((run, seen))
+    }
+
+    fn search(&self, plan: &Plan, monitor: &Monitor) -> Result<Run, Error> {
+        let found = self.workload.find_max(plan, &self.contest.find_max, monitor)?;
+        if !found.is_exact {
+            return Err(Error::Unmeasured(format!("no verdict. {}", found.conclusion)));
+        }
+        Ok(found.run)
     }
 }
 

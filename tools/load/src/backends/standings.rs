@@ -3,6 +3,7 @@
 use crate::Error;
 use crate::compare::Comparison;
 use crate::goal::{Goal, Judgement, Metric};
+use crate::plan::Plan;
 use crate::run::Run;
 use crate::show::Document;
 
@@ -11,6 +12,7 @@ use crate::show::Document;
 pub struct Standings {
     peak: Comparison,
     latency: Comparison,
+    title: String,
     placement: String,
     shares_a_cpu: bool,
 }
@@ -20,14 +22,17 @@ impl Standings {
         peak: Comparison,
         latency: Comparison,
         server: &[usize],
-        generator: &[usize],
+        plan: &Plan,
     ) -> Self {
+        let generator = &plan.cpus;
+        let label = plan.label.as_ref().map_or(String::new(), |label| format!("{label}: "));
         let list = |cpus: &[usize]| cpus.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
         let latencies = [0.5, 0.9, 0.99, 0.999].map(Metric::Latency);
         Self {
             // In a closed loop, latency is only the rate seen from the other side.
             peak: peak.half(&[Metric::Rate, Metric::Cpu]),
             latency: latency.half(&[&[Metric::Cpu], &latencies[..]].concat()),
+            title: format!("{label}io_uring against epoll"),
             placement: format!(
                 "Server on CPU {}, generator on CPU {}",
                 list(server),
@@ -74,7 +79,7 @@ impl Standings {
 
     /// A page is read from its top, and a terminal from its end.
     fn document(&self, page: bool) -> Document {
-        let mut document = Document::new("io_uring against epoll");
+        let mut document = Document::new(&self.title);
         let sample = self.runs()[0];
         let url = sample.settings.as_ref().map_or("", |settings| &settings.url);
         document.line(format!("{url}. {}", self.placement));

@@ -8,6 +8,7 @@ pub use self::group::Group;
 use crate::Error;
 use crate::error::refuse;
 use crate::goal::Metric;
+use crate::run::Settings;
 use crate::show::Document;
 use crate::units::{counted, show_count, show_share};
 
@@ -32,6 +33,8 @@ pub struct Comparison {
     pub(crate) groups: Vec<Group>,
     judged: Vec<Metric>,
     risk: f64,
+    /// Whether the rate is what was found, and so no setting.
+    rates_are_results: bool,
 }
 
 impl Comparison {
@@ -40,12 +43,13 @@ impl Comparison {
         if groups.len() < 2 {
             refuse!("a comparison needs at least two runs or folders");
         }
-        Ok(Self { groups, judged: JUDGED.to_vec(), risk: RISK })
+        Ok(Self { groups, judged: JUDGED.to_vec(), risk: RISK, rates_are_results: false })
     }
 
     /// Makes this one of the two halves of a verdict, resting on the given figures alone.
     pub(crate) fn half(self, judged: &[Metric]) -> Self {
-        Self { judged: judged.to_vec(), risk: RISK / 2.0, ..self }
+        let rates_are_results = judged.contains(&Metric::Rate);
+        Self { judged: judged.to_vec(), risk: RISK / 2.0, rates_are_results, ..self }
     }
 
     /// The comparison for a terminal.
@@ -117,7 +121,8 @@ impl Comparison {
             runs.filter_map(|(group, run)| Some((&group.label, run.settings.as_ref()?)));
         let (first_label, first) = known.next()?;
         known.find_map(|(label, settings)| {
-            let differences = first.differences(settings);
+            let rate = if self.rates_are_results { first.rate } else { settings.rate };
+            let differences = first.differences(&Settings { rate, ..settings.clone() });
             let place = if label == first_label {
                 format!("within {label}")
             } else {
@@ -167,41 +172,44 @@ impl Comparison {
                 );
             }
         }
-        let flaw = base.flaw(Metric::Rate).or(new.flaw(Metric::Rate));
         let mut findings = self.findings(new);
         if new.fails_more_than(base) || base.fails_more_than(new) {
             findings.clear();
         }
-        if findings.is_empty() {
-            let runs = base.runs.len().min(new.runs.len()) as u64;
-            let why = flaw.unwrap_or_else(|| match runs {
-                1 => {
-                    "one run cannot tell a difference from noise; compare folders of repeated runs"
-                        .into()
-                }
-                _ => format!(
-                    "over {}, no figure differs by more than noise could explain",
-                    counted(runs, "run")
-                ),
-            });
-            return format!("{name} against {base_name} is inconclusive: {why}.");
-        }
-        let better = findings
-            .iter()
-            .filter(|&&(metric, ratio)| (ratio > 1.0) == (metric == Metric::Rate))
-            .count();
-        let word = match better {
-            0 => "is worse than",
-            _ if better == findings.len() => "is better than",
-            _ => "is both better and worse than",
+        let changes = findings.iter().map(|&(metric, ratio)| change(metric, ratio));
+        let changes = changes.collect::<Vec<_>>().join(", ");
+        let runs = base.runs.len().min(new.runs.len()) as u64;
+        let why = match base.flaw(Metric::Rate).or(new.flaw(Metric::Rate)) {
+            Some(flaw) if findings.is_empty() => flaw,
+            Some(flaw) => format!("{flaw}. All that stands is {changes}"),
+            None if runs == 1 => {
+                "one run cannot tell a difference from noise; that takes repeated runs".into()
+            }
+            None if findings.is_empty() => format!(
+                "in {} and this many figures, noise alone could give these differences",
+                counted(runs, "run")
+            ),
+            None => {
+                let is_gain =
+                    |&(metric, ratio): &(Metric, f64)| (ratio > 1.0) == (metric == Metric::Rate);
+                let word = match (findings.iter().any(is_gain), findings.iter().all(is_gain)) {
+                    (_, true) => "better",
+                    (true, _) => "both better and worse",
+                    _ => "worse",
+                };
+                return format!("{name} is {word} than {base_name}: {changes}.");
+            }
         };
-        let changes = findings.iter().map(|(metric, ratio)| match ratio {
-            2.0.. => format!("{metric} {ratio:.1} times as high"),
-            1.0.. => format!("{metric} {:.0}% higher", (ratio - 1.0) * 100.0),
-            _ => format!("{metric} {:.0}% lower", ((1.0 - ratio) * 100.0).min(99.0)),
-        });
-        let rest = flaw.map_or(String::new(), |flaw| format!(" The rest is inconclusive: {flaw}."));
-        format!("{name} {word} {base_name}: {}.{rest}", changes.collect::<Vec<_>>().join(", "))
+        format!("{name} against {base_name} is inconclusive: {why}.")
+    }
+}
+
+fn change(metric: Metric, ratio: f64) -> String {
+    match ratio {
+        2.0.. => format!("{metric} {ratio:.1} times as high"),
+        1.0.. => format!("{metric} {:.0}% higher", (ratio - 1.0) * 100.0),
+        0.1.. => format!("{metric} {:.0}% lower", (1.0 - ratio) * 100.0),
+        _ => format!("{metric} {:.0} times lower", 1.0 / ratio),
     }
 }
 

@@ -1,4 +1,5 @@
 use super::*;
+use crate::run::Served;
 use crate::{Outcome, Run};
 
 /// Runs whose latencies are `scale` times the usual, each in a mood of its own, as real runs are.
@@ -68,6 +69,24 @@ fn a_generator_at_its_limit_makes_it_inconclusive() {
     let limited = compare(6, 1.6, |run| run.intervals[0].generator.busy = 1.0);
     assert!(limited.verdicts()[0].contains("inconclusive: the generator was the limit"));
     assert_eq!(gate(&limited, "p99<+10%"), Outcome::Inconclusive);
+}
+
+#[test]
+fn a_busy_generator_is_no_limit_where_the_server_is_full_too() {
+    let limit = |busy| {
+        let mut run = Run::of_samples([1_000]);
+        run.intervals[0].generator.busy = 1.0;
+        let (backend_asked, round) = Default::default();
+        run.server = Some(Served {
+            backend_asked,
+            backend_seen: None,
+            cpu_ns_per_request: None,
+            busy,
+            round,
+        });
+        run.generator_limit()
+    };
+    assert!(limit(0.7).is_some() && limit(0.99).is_none());
 }
 
 #[test]

@@ -145,6 +145,8 @@ impl Workload {
                 "this run needs {needed} descriptors, and the hard limit is {limit}; lower -c or raise `ulimit -n`"
             );
         }
+        // Once there are threads, each growth of the descriptor table stalls for milliseconds.
+        let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), needed as i32 - 1);
         Ok(pipeline)
     }
 
@@ -193,7 +195,6 @@ impl Workload {
                 url.to_string()
             },
             protocol: url.scheme().into(),
-            // Half of it tells loads apart, and is too little to confirm a guess at a secret.
             request_digest: format!("{:08x}", digest >> 32),
             threads: plan.own_threads(),
             connections: plan.connections,

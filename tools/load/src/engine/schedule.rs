@@ -81,13 +81,17 @@ impl Schedule {
         self.lanes as f64 * self.gaps.as_mut().map_or(1.0, |rng| -(1.0 - rng.f64()).ln())
     }
 
+    #[inline]
     fn advance(&mut self, steps: u64) {
         self.number += self.lanes * steps;
-        self.position += if steps == 1 { self.gap() } else { (self.lanes * steps) as f64 };
+        if self.rate.is_some() {
+            self.position += if steps == 1 { self.gap() } else { (self.lanes * steps) as f64 };
+        }
     }
 
     /// Goes round the targets. The round shifts now and then, or with two lanes and two targets
     /// each lane would keep to one of them, and a closed loop would favour the faster.
+    #[inline]
     fn target(&self) -> usize {
         match self.targets.len() as u64 {
             1 => 0,
@@ -96,6 +100,7 @@ impl Schedule {
     }
 
     /// When the rate's integral reaches `position`.
+    #[inline(never)]
     fn due(&self, rate: Rate) -> u64 {
         let (base, slope) = match self.warming {
             true => (0, 0.0),
@@ -112,6 +117,7 @@ impl Schedule {
     }
 
     /// The next request, due or not, without taking it.
+    #[inline(always)]
     fn peek(&mut self, now: u64) -> Option<Ticket> {
         loop {
             let due = self.rate.map_or(now, |rate| self.due(rate));
@@ -131,6 +137,7 @@ impl Schedule {
         }
     }
 
+    #[inline]
     pub(super) fn take(&mut self, now: u64) -> Next {
         match self.peek(now) {
             Some(ticket) if ticket.due <= now => {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use super::{Run, hgrm, hlog};
+use super::{Run, Source, hgrm, hlog};
 use crate::Error;
 use crate::error::refuse;
 
@@ -52,6 +52,9 @@ impl Exports {
 
     /// Writes every file that it can, and reports the first that it could not.
     pub fn write(&self, run: &Run) -> Result<(), Error> {
+        if run.source == Source::Hgrm && self.each().count() > usize::from(self.html.is_some()) {
+            refuse!("a percentile table holds too little for any export but HTML");
+        }
         let results: Vec<_> =
             self.each().map(|(path, render)| write_atomically(path, &render(run))).collect();
         results.into_iter().collect()

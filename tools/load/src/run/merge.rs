@@ -15,14 +15,11 @@ impl Run {
     ///
     /// A run or a shard that is given twice is refused.
     pub fn merge(mut runs: Vec<Run>) -> Result<Run, Error> {
-        if let Some(table) = runs.iter().find(|run| run.source == Source::Hgrm) {
-            refuse!(
-                "{} is a percentile table, which cannot be merged or cut; use compare",
-                table.label
-            );
-        }
         if runs.len() < 2 {
             return runs.pop().ok_or_else(|| Error::usage("there is no run to report"));
+        }
+        if let Some(table) = runs.iter().find(|run| run.source == Source::Hgrm) {
+            refuse!("{} is a percentile table, which cannot be merged; use compare", table.label);
         }
         runs.sort_by(|a, b| a.started_unix_s.total_cmp(&b.started_unix_s));
         refuse_repeats(&runs)?;
@@ -90,6 +87,9 @@ impl Run {
 
     /// Keeps the intervals whose middle is in a window, counted from the start of the run.
     pub fn cut(mut self, from: Duration, to: Option<Duration>) -> Result<Run, Error> {
+        if self.source == Source::Hgrm {
+            refuse!("{} is a percentile table, which has no times to cut by", self.label);
+        }
         let end = self.end_s();
         let window = from.as_secs_f64()..to.map_or(f64::INFINITY, |to| to.as_secs_f64());
         // The last replies belong with the last second, however long they took.

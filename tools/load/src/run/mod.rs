@@ -115,6 +115,9 @@ pub(crate) struct Served {
     pub(crate) backend_asked: String,
     pub(crate) backend_seen: Option<String>,
     pub(crate) cpu_ns_per_request: Option<f64>,
+    /// Its CPU time, as a share of all that its CPUs had.
+    #[serde(default)]
+    pub(crate) busy: f64,
     /// Runs that share this were made back to back, and are compared as a pair.
     pub(crate) round: String,
 }

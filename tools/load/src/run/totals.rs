@@ -77,7 +77,10 @@ impl Run {
                 show_share(starved.min(1.0))
             ));
         }
-        if busy >= SATURATED {
+        // A server with no time to spare is at its peak, however busy that keeps the generator.
+        let server_is_full =
+            !self.is_paced() && self.server.as_ref().is_some_and(|server| server.busy >= SATURATED);
+        if busy >= SATURATED && !server_is_full {
             return Some(format!(
                 "it was short of CPU, with a thread {} busy; give it more threads and cores",
                 show_share(busy.min(1.0))

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::document::{Document, Table};
+use crate::goal::Metric;
 use crate::histogram::{Histogram, log_bins, value_at};
 use crate::plan::Arrivals;
 use crate::run::{Run, Settings, Source};
@@ -84,10 +85,9 @@ impl Run {
             ("send lag", &totals.lag),
         ] {
             if !histogram.is_empty() {
-                rows.push(with_percentiles(
-                    vec![name.into(), show_time(histogram.mean())],
-                    histogram,
-                ));
+                // A table's rows are too far apart to give a mean.
+                let mean = (self.source != Source::Hgrm).then(|| histogram.mean());
+                rows.push(with_percentiles(vec![name.into(), Metric::Mean.show(mean)], histogram));
             }
         }
         document.table(rows);
@@ -106,7 +106,10 @@ impl Run {
     fn add_outcomes(&self, document: &mut Document) {
         let totals = self.totals();
         let (requests, time) = (totals.tally.requests, show_time(totals.duration_s * 1e9));
-        if self.source != Source::Load {
+        if self.source == Source::Hgrm {
+            return document.verdict(counted(requests.ok, "sample"));
+        }
+        if self.source == Source::Hlog {
             let intervals = counted(self.intervals.len() as u64, "interval");
             return document.verdict(format!(
                 "{} in {intervals}, over {time}",
