@@ -38,8 +38,8 @@ macro_rules! refuse {
 }
 pub(crate) use refuse;
 
-/// Reads a text file, without the byte-order mark that some editors put first.
+/// Reads a text file, with line feeds for its line ends and without a byte-order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
     let text = std::fs::read_to_string(path).map_err(|cause| Error::in_file(path, cause))?;
-    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -97,7 +97,7 @@ fn each_target_gets_its_turn_and_its_own_figures() {
     tool.write(
         "load/targets",
         &format!(
-            "# shop\r\nGET {0}fast\r\n\r\nPOST {0}slow\r\nX-Id: 1\r\n@order.json\r\nGET {1}",
+            "\u{feff}# shop\rGET {0}fast\r\n\r\nPOST {0}slow\r\nX-Id: 1\r\n@order.json\r\nGET {1}",
             mock.url, other.url
         ),
     );

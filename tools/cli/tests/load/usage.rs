@@ -23,6 +23,7 @@ fn bad_input_gets_one_line_that_names_the_cause() {
     tool.write("other.json", "{\"rps\": 5}");
     tool.write("cut.json", "{\"format\": \"corering-run\",\n");
     tool.write("newer.json", "{\"format\": \"corering-run\", \"version\": 2}");
+    tool.write("logged.json", "   1 s   40/s\n{\"format\": \"corering-run\"}");
     tool.write("bad.hlog", "#[StartTime: 1.0 (seconds since epoch)]\n0.0,1.0,1.0,HISTFAAA");
     for (arguments, cause) in [
         ("load", "<URL>"),
@@ -50,6 +51,7 @@ fn bad_input_gets_one_line_that_names_the_cause() {
         ("report other.json", "not a run"),
         ("report cut.json", "line 2"),
         ("report newer.json", "run format 2"),
+        ("report logged.json", "other text comes before"),
         ("report bad.hlog", "bad.hlog: line 2"),
         ("compare targets targets", "not a run file"),
         ("backends -- true", "--url"),

@@ -5,7 +5,7 @@ mod server;
 mod standings;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use corering_runtime::Backend;
@@ -129,33 +129,52 @@ impl Running<'_> {
     fn phase(&self, phase: &str, plan: &Plan) -> Result<Comparison, Error> {
         let rounds = self.contest.rounds;
         let mut runs = [Vec::new(), Vec::new()];
+        // One hiccup of the generator would otherwise void the whole phase.
+        let mut repeats = rounds / 3;
         for round in 1..=rounds {
-            // The order reverses each round, so that a drift in the machine favours neither.
-            for side in if round % 2 == 1 { [0, 1] } else { [1, 0] } {
-                let backend = BACKENDS[side];
-                let (run, seen) =
-                    self.round(backend, plan, format!("{}-{phase}-{round}", self.id))?;
-                let folder = self.contest.folder.join(phase).join(backend_name(backend));
-                std::fs::create_dir_all(&folder).map_err(|cause| Error::in_file(&folder, cause))?;
-                write_atomically(&folder.join(format!("round-{round:03}.json")), &run.to_json())?;
-                if let Some(why) = objection(&run, backend, seen) {
-                    return Err(Error::Unmeasured(format!("no verdict: {why}")));
+            let mut pair = self.pair(phase, plan, round)?;
+            while repeats > 0 && pair.iter().any(|run| run.generator_limit().is_some()) {
+                for (backend, run) in BACKENDS.into_iter().zip(&pair) {
+                    let name =
+                        format!("{phase}-{round:03}-{}-{repeats}.json", backend_name(backend));
+                    save(run, &self.contest.folder.join("set-aside"), &name)?;
                 }
-                let [p99, cpu] =
-                    [Metric::Latency(0.99), Metric::Cpu].map(|metric| metric.show(metric.of(&run)));
-                let rate = show_rate(run.rate());
-                let line = format!(
-                    "{phase:7} {round}/{rounds}  {backend:8} {rate:>12}   p99 {p99:>7}   {cpu:>7} of CPU a request"
-                );
-                self.monitor.report(Progress::Step(&line));
-                runs[side].push(run);
+                self.monitor.report(Progress::Step(
+                    "The generator was the limit, so that round is repeated.",
+                ));
+                pair = self.pair(phase, plan, round)?;
+                repeats -= 1;
             }
+            runs.iter_mut().zip(pair).for_each(|(runs, run)| runs.push(run));
         }
         let groups = BACKENDS
             .into_iter()
             .zip(runs)
             .map(|(backend, runs)| Group::new(backend.to_string(), runs));
         Comparison::new(groups.collect::<Result<_, _>>()?)
+    }
+
+    /// One round on each backend, saved: epoll's run, then io_uring's.
+    fn pair(&self, phase: &str, plan: &Plan, round: usize) -> Result<[Run; 2], Error> {
+        let mut pair = [Run::default(), Run::default()];
+        // The order reverses each round, so that a drift in the machine favours neither.
+        for side in if round % 2 == 1 { [0, 1] } else { [1, 0] } {
+            let backend = BACKENDS[side];
+            let (run, seen) = self.round(backend, plan, format!("{}-{phase}-{round}", self.id))?;
+            let folder = self.contest.folder.join(phase).join(backend_name(backend));
+            save(&run, &folder, &format!("round-{round:03}.json"))?;
+            if let Some(why) = objection(&run, backend, seen) {
+                return Err(Error::Unmeasured(format!("no verdict: {why}")));
+            }
+            let [p99, cpu] =
+                [Metric::Latency(0.99), Metric::Cpu].map(|metric| metric.show(metric.of(&run)));
+            let (rate, rounds) = (show_rate(run.rate()), self.contest.rounds);
+            self.monitor.report(Progress::Step(&format!(
+                "{phase:7} {round}/{rounds}  {backend:8} {rate:>12}   p99 {p99:>7}   CPU/request {cpu:>7}"
+            )));
+            pair[side] = run;
+        }
+        Ok(pair)
     }
 
     /// Measures a fresh server, and looks at what it used.
@@ -211,6 +230,11 @@ impl Running<'_> {
         }
         Ok(found.run)
     }
+}
+
+fn save(run: &Run, folder: &Path, name: &str) -> Result<(), Error> {
+    std::fs::create_dir_all(folder).map_err(|cause| Error::in_file(folder, cause))?;
+    write_atomically(&folder.join(name), &run.to_json())
 }
 
 /// Why there is no point in going on after this round.

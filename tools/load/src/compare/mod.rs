@@ -185,10 +185,9 @@ impl Comparison {
             None if runs == 1 => {
                 "one run cannot tell a difference from noise; that takes repeated runs".into()
             }
-            None if findings.is_empty() => format!(
-                "in {} and this many figures, noise alone could give these differences",
-                counted(runs, "run")
-            ),
+            None if findings.is_empty() => {
+                format!("over {}, no figure stands out from the noise", counted(runs, "run"))
+            }
             None => {
                 let is_gain =
                     |&(metric, ratio): &(Metric, f64)| (ratio > 1.0) == (metric == Metric::Rate);

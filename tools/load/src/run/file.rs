@@ -174,6 +174,8 @@ impl Reader {
     pub(super) fn parse(&self, text: &str) -> Result<Run, String> {
         if text.trim_start().starts_with('{') {
             Run::from_json(text)
+        } else if text.contains(&format!("\"{FORMAT}\"")) {
+            Err("other text comes before the run's JSON; save it with --out, or --quiet --format json".into())
         } else if text.contains("HIST") || text.contains("StartTime") {
             hlog::read(text, self)
         } else if text.lines().any(hgrm::is_heading) {
