@@ -158,11 +158,11 @@ fn judge(run: &Run, rate: f64, goals: &[Goal], monitor: &Monitor) -> Outcome {
     // Against what was really scheduled, which a Poisson process makes vary.
     let expected = (requests.scheduled() - requests.failed - requests.timed_out) as f64
         / run.totals().duration_s;
-    // Even a server that keeps up has one latency's worth in flight at the end. One that does not
-    // has more, since its latency has grown since the start.
-    let first = run.intervals.iter().find(|interval| !interval.latency.is_empty());
+    // Even a server that keeps up has one service time's worth in flight at the end. One that does not
+    // has more, since its queue has grown since the start.
+    let first = run.intervals.iter().find(|interval| !interval.service.is_empty());
     let in_flight =
-        first.map_or(0.0, |first| first.latency.unpack().mean() / 1e9) / run.totals().duration_s;
+        first.map_or(0.0, |first| first.service.unpack().mean() / 1e9) / run.totals().duration_s;
     if judgement.outcome == Outcome::Met && run.rate() < expected * (REACHED - in_flight) {
         let outcome =
             if run.generator_limit().is_some() { Outcome::Inconclusive } else { Outcome::Missed };
@@ -193,6 +193,7 @@ mod tests {
     fn a_slow_server_may_keep_up_where_a_quick_one_falls_behind() {
         let outcome = |latency_ns| {
             let mut run = Run::of_samples([latency_ns; 80]);
+            run.intervals[0].service = run.intervals[0].latency.clone();
             let late = Run::of_samples([300_000_000; 20]).intervals.remove(0);
             run.intervals.push(crate::run::Interval { drain: true, length_s: 0.3, ..late });
             judge(&run, 100.0, &[], &Monitor::default())
