@@ -146,8 +146,7 @@ impl Stream {
     /// Resets the connection now, without waiting for the descriptor to be closed.
     fn abort(&mut self, access: &mut Access<'_>) {
         // Dissolving a TCP association (see connect(2)) sends the reset. A Unix socket has none, and
-        // can only be shut down. The linger setting resets at close wherever both are refused.
-        let _ = sockopt::set_socket_linger(access.fd(), Some(Duration::ZERO));
+        // can only be shut down.
         if connect_unspec(access.fd()).is_err() {
             let _ = shutdown(access.fd(), Shutdown::Both);
         }
@@ -161,9 +160,20 @@ impl Stream {
             self.error = errno;
         }
         self.hung_up = true;
+        // A send can fail on a live connection, for lack of memory. Its close must then be a reset,
+        // or the peer would take what it got for the whole.
+        let _ = sockopt::set_socket_linger(access.fd(), Some(Duration::ZERO));
         self.outbox.discard(&mut access.shared.batches);
         self.readers.wake(&mut access.shared.woken);
         self.writers.wake(&mut access.shared.woken);
+    }
+
+    fn send_fin(&self, access: &Access<'_>) {
+        if self.error == 0 {
+            // Called directly, because io_uring always hands a shutdown to another thread. It fails
+            // only on a dead connection, and the next receive reports why that died.
+            let _ = shutdown(access.fd(), Shutdown::Write);
+        }
     }
 
     /// Ends the receive in flight, if there is one. The next is started when it is wanted.
@@ -246,9 +256,7 @@ impl State for Stream {
             // SAFETY: the outbox leaves that batch alone until `sent` is called (rule 2).
             unsafe { access.start(Op::Send, 0, request) };
         } else if self.output == Output::Ending && self.outbox.len() == 0 {
-            // Called directly, because io_uring always hands a shutdown to another thread. It fails
-            // only on a dead connection, and the next receive reports why that died.
-            let _ = shutdown(access.fd(), Shutdown::Write);
+            self.send_fin(access);
             self.output = Output::Ended;
             self.writers.wake(&mut access.shared.woken);
         }
@@ -320,7 +328,7 @@ impl State for Stream {
         }
         if access.header.handles > 0 {
             // A handle that outlives the runtime keeps the descriptor, so no close will send a FIN.
-            let _ = shutdown(access.fd(), Shutdown::Write);
+            self.send_fin(access);
         }
     }
 }
