@@ -22,12 +22,14 @@ mod free_list;
 mod handler;
 mod headers;
 mod limits;
+mod outgoing;
 mod params;
 pub mod proto;
 mod request;
 mod response;
 mod router;
 mod server;
+mod timer;
 
 pub use body::Body;
 pub use bytes::Bytes;

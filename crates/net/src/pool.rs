@@ -120,8 +120,30 @@ impl<C: Reusable> Pool<C> {
                 return Ok(Pooled { connection: Some(connection), retires, reused: true, place });
             }
         }
+        self.open(place, connect()).await
+    }
+
+    /// Like [`get`](Pool::get), also when dropped, but always opens a connection, in place of the
+    /// longest idle one. It suits a second try: what closed one idle connection may have closed all.
+    pub async fn get_new<F, E>(&self, connect: impl FnOnce() -> F) -> Result<Pooled<C>, E>
+    where
+        F: Future<Output = Result<C, E>> + 'static,
+        E: From<io::Error> + 'static,
+    {
+        let place = self.wait_for_place().await?;
+        if self.idle() > 0 {
+            self.0.idle.borrow_mut().remove(0);
+        }
+        self.open(place, connect()).await
+    }
+
+    async fn open<E: From<io::Error> + 'static>(
+        &self,
+        place: Place<C>,
+        connect: impl Future<Output = Result<C, E>> + 'static,
+    ) -> Result<Pooled<C>, E> {
         let (sender, opened) = oneshot::channel();
-        let opening = place.open(connect());
+        let opening = place.open(connect);
         self.0.openers.borrow_mut().retain(|opener| !opener.is_finished());
         self.0.openers.borrow_mut().push(spawn(async { drop(sender.send(opening.await)) }));
         opened.await.map_err(|_| io::Error::other("the task that was connecting has ended"))?

@@ -17,11 +17,11 @@ use http::StatusCode;
 
 use super::incoming;
 use super::link::{Link, Upload};
-use super::outgoing::{Outgoing, Progress};
 use super::reply::{self, Queued, Sent, Terms};
-use super::timer::{Timer, Wait};
 use crate::handler::{Started, Waiting};
+use crate::outgoing::{Outgoing, Progress};
 use crate::proto::{Framing, HeadLimits, HeadParser, ProtocolError};
+use crate::timer::{Timer, Wait};
 use crate::{Error, IntoResponse, Request, Response, Router};
 
 /// How long an idle connection stays when the server stops. A request that is already on its way
@@ -259,7 +259,7 @@ impl<'a> Connection<'a> {
                     ready!(writer.poll_closed(cx));
                     ready!(self.timer.poll(cx, Wait::Chunk, self.router.limits.half_close_timeout));
                 }
-                Progress::Failed => {}
+                Progress::Failed(error) => error.log(),
             }
             if outgoing.ends_with_connection() {
                 writer.abort();

@@ -9,9 +9,9 @@ use bytes::Bytes;
 use http::StatusCode;
 
 use super::link::{Intake, Link, Upload};
-use super::timer::{Timer, Wait};
 use crate::body::{Kind, Source};
 use crate::proto::{BodyDecoder, ProtocolError, RequestHead};
+use crate::timer::{Timer, Wait};
 use crate::{Body, Error, Result};
 
 /// Makes the body that follows `head`, which has just been consumed.

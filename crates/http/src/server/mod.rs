@@ -4,9 +4,7 @@ mod connection;
 mod date;
 mod incoming;
 mod link;
-mod outgoing;
 mod reply;
-mod timer;
 
 use std::io;
 

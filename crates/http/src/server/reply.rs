@@ -7,8 +7,8 @@ use http::{Method, StatusCode, Version};
 
 use super::date;
 use super::link::{Link, Upload};
-use super::outgoing::{self, COPY_BELOW_BYTES, Outgoing};
 use crate::body::Kind;
+use crate::outgoing::{self, COPY_BELOW_BYTES, Outgoing};
 use crate::proto::grammar::{decimal, is_word, list};
 use crate::proto::{Framing, Persistence, RequestHead, encode_response_head, status_forbids_body};
 use crate::response::Parts;

@@ -1,4 +1,4 @@
-//! The streamed body of a reply, from its head to its end.
+//! The streamed body of a reply or of a client's request, from its head to its end.
 
 use std::io;
 use std::pin::Pin;
@@ -12,34 +12,34 @@ use crate::proto::{Framing, LAST_CHUNK, encode_chunk, encode_chunk_size};
 use crate::{Body, Error, Result};
 
 /// Fewer bytes than this are copied in behind their head. The outbox would copy them anyway.
-pub(super) const COPY_BELOW_BYTES: usize = 4096;
+pub(crate) const COPY_BELOW_BYTES: usize = 4096;
 
-pub(super) struct Outgoing {
+pub(crate) struct Outgoing {
     body: Body,
     /// A chunk that was produced before the head was sent.
     first: Option<Bytes>,
     /// A length counts down to what is still to be sent.
     framing: Framing,
-    pub(super) keep_alive: bool,
+    pub(crate) keep_alive: bool,
 }
 
-pub(super) enum Progress {
+pub(crate) enum Progress {
     /// A chunk has been queued.
     More,
     /// The stream has nothing now, and will wake the task.
     Quiet,
     Finished,
-    /// The reply cannot be completed.
-    Failed,
+    /// The message cannot be completed.
+    Failed(Error),
 }
 
 /// Asks the user's stream for a chunk.
-pub(super) fn poll_chunk(body: &mut Body, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>>> {
+pub(crate) fn poll_chunk(body: &mut Body, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>>> {
     Error::catch(|| Pin::new(body).poll_next(cx))?.map(Option::transpose)
 }
 
 impl Outgoing {
-    pub(super) fn new(
+    pub(crate) fn new(
         body: Body,
         first: Option<Bytes>,
         framing: Framing,
@@ -49,7 +49,7 @@ impl Outgoing {
     }
 
     /// Queues the next chunk or the end, if the stream has it.
-    pub(super) fn advance(
+    pub(crate) fn advance(
         &mut self,
         writer: &WriteHalf,
         cx: &mut Context<'_>,
@@ -74,15 +74,12 @@ impl Outgoing {
             }
             Ok(None) if is_chunked => return writer.queue(LAST_CHUNK).map(|()| Progress::Finished),
             Ok(None) => return Ok(Progress::Finished),
-            Err(error) => {
-                error.log();
-                return Ok(Progress::Failed);
-            }
+            Err(error) => return Ok(Progress::Failed(error)),
         }
         Ok(Progress::More)
     }
 
-    /// Holds the stream to its declared length, so that no byte of it can pass for another reply.
+    /// Holds the stream to its declared length, so that no byte of it can pass for another message.
     fn count(&mut self, next: Option<Bytes>) -> Result<Option<Bytes>> {
         let Framing::Length(left) = &mut self.framing else { return Ok(next) };
         match &next {
@@ -97,7 +94,7 @@ impl Outgoing {
     }
 
     /// Whether a client would take a clean close for the end of this body.
-    pub(super) fn ends_with_connection(&self) -> bool {
+    pub(crate) fn ends_with_connection(&self) -> bool {
         self.framing == Framing::UntilClose
     }
 }

@@ -8,7 +8,7 @@ use corering_runtime::time::{self, Sleep};
 
 /// What is being waited for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Wait {
+pub(crate) enum Wait {
     Request,
     LastRequest,
     RestOfHead,
@@ -18,29 +18,29 @@ pub(super) enum Wait {
     Close,
 }
 
-pub(super) struct Timer {
+pub(crate) struct Timer {
     sleep: Sleep,
     wait: Option<Wait>,
 }
 
 impl Timer {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { sleep: time::sleep_until(time::recent()), wait: None }
     }
 
     /// Notes progress: the next wait gets its whole time.
     #[inline]
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.wait = None;
     }
 
-    pub(super) fn is_running(&self, wait: Wait) -> bool {
+    pub(crate) fn is_running(&self, wait: Wait) -> bool {
         self.wait == Some(wait)
     }
 
     /// Ready once `wait` has lasted for `limit`.
     #[inline]
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>, wait: Wait, limit: Duration) -> Poll<()> {
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>, wait: Wait, limit: Duration) -> Poll<()> {
         if self.wait.replace(wait) != Some(wait) {
             self.sleep.reset(time::after(time::recent(), limit));
         }
