@@ -13,8 +13,9 @@ pub(crate) struct Exchange {
     pub(crate) operations: u64,
     pub(crate) reply_bytes: usize,
     request_bytes: usize,
-    /// Variant `n` starts at byte `n` of `requests` and `replies`.
     variants: usize,
+    /// How far apart the variants start, in `requests` and in `replies`.
+    strides: (usize, usize),
     requests: &'static [u8],
     replies: &'static [u8],
     /// Zero where a reply may differ; `None` if it never may.
@@ -30,6 +31,7 @@ impl Exchange {
             reply_bytes: bytes,
             request_bytes: bytes,
             variants: ECHO_VARIANTS,
+            strides: (1, 1),
             requests: noise,
             replies: noise,
             mask: None,
@@ -50,20 +52,41 @@ impl Exchange {
             reply_bytes: reply.len() * depth,
             request_bytes: request.len() * depth,
             variants: 1,
+            strides: (0, 0),
             requests: request.repeat(depth).leak(),
             replies: reply.repeat(depth).leak(),
             mask: Some(mask.repeat(depth)),
         }
     }
 
+    /// `variants` exchanges of one size, end to end, with `depth` requests in each.
+    pub(crate) fn listed(
+        requests: Vec<u8>,
+        replies: Vec<u8>,
+        variants: usize,
+        depth: usize,
+    ) -> Self {
+        let strides = (requests.len() / variants, replies.len() / variants);
+        Self {
+            operations: depth as u64,
+            request_bytes: strides.0,
+            reply_bytes: strides.1,
+            variants,
+            strides,
+            requests: requests.leak(),
+            replies: replies.leak(),
+            mask: None,
+        }
+    }
+
     /// The bytes to send in exchange number `serial`.
     pub(crate) fn request(&self, serial: usize) -> &'static [u8] {
-        &self.requests[serial % self.variants..][..self.request_bytes]
+        &self.requests[serial % self.variants * self.strides.0..][..self.request_bytes]
     }
 
     /// Checks `bytes`, which came after `offset` other bytes of the reply to exchange `serial`.
     pub(crate) fn check(&self, serial: usize, offset: usize, bytes: &[u8]) -> io::Result<()> {
-        let reply = &self.replies[serial % self.variants..][..self.reply_bytes];
+        let reply = &self.replies[serial % self.variants * self.strides.1..][..self.reply_bytes];
         let right = match (reply.get(offset..offset + bytes.len()), &self.mask) {
             (None, _) => false,
             (Some(expected), None) => bytes == expected,

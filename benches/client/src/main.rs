@@ -4,12 +4,13 @@
 //!
 //! - `PATTERN` is `tcp` (connections stay open), `reconnect` (the server closes each after one
 //!   exchange), `udp`, or `idle` (one exchange on each, then silence).
-//! - `PROTOCOL AMOUNT` is `echo BYTES` or `http PIPELINE_DEPTH`.
+//! - `PROTOCOL AMOUNT` is `memcached PIPELINE_DEPTH`, `echo BYTES` or `http PIPELINE_DEPTH`.
 
 mod exchange;
 mod http;
 mod idle;
 mod load;
+mod memcached;
 
 use std::io;
 use std::net::{SocketAddr, TcpStream};
@@ -43,7 +44,8 @@ fn run() -> io::Result<()> {
     let exchange = match argument::<String>(4, "a protocol").as_str() {
         "echo" => Exchange::echo(amount),
         "http" => http::probe(address, amount, pattern == "reconnect")?,
-        _ => return Err(io::Error::other("the protocol must be echo or http")),
+        "memcached" => memcached::fill(address, amount)?,
+        _ => return Err(io::Error::other("the protocol must be memcached, echo or http")),
     };
     match pattern.as_str() {
         "tcp" => load::run(Pattern::Tcp, address, connections, exchange),

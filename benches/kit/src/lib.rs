@@ -4,6 +4,7 @@ pub mod mysql;
 pub mod plaintext;
 mod round;
 pub mod tasks;
+pub mod toolkit;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};

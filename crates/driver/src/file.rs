@@ -28,8 +28,8 @@ pub enum FileOp {
     Open { path: CString, flags: i32, mode: u32, opened: Option<OwnedFd> },
     /// Appends at most `len` bytes to `buffer`.
     Read { fd: Arc<OwnedFd>, offset: Option<u64>, buffer: Vec<u8>, len: usize },
-    /// Writes a prefix of `bytes[start..]`.
-    Write { fd: Arc<OwnedFd>, offset: Option<u64>, bytes: Vec<u8>, start: usize },
+    /// Writes a prefix of `bytes`.
+    Write { fd: Arc<OwnedFd>, offset: Option<u64>, bytes: Vec<u8> },
     /// fsync(2) or fdatasync(2).
     Sync { fd: Arc<OwnedFd>, data_only: bool },
     /// statx(2) of `fd`, or else of `path`, following links. The result lands in `stat`.
@@ -62,8 +62,7 @@ impl FileOp {
                     FileRequest::Read { buffer, len: len as u32, offset: position(offset) },
                 )
             }
-            FileOp::Write { fd, offset, bytes, start } => {
-                let bytes = &bytes[*start..];
+            FileOp::Write { fd, offset, bytes } => {
                 let len = bytes.len().min(MAX_BYTES) as u32;
                 (
                     fd.as_raw_fd(),

@@ -4,6 +4,7 @@
 mod channels;
 mod clock;
 mod descriptors;
+mod examples;
 mod files;
 mod generators;
 mod groups;

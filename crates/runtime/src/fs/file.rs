@@ -23,7 +23,7 @@ use super::{Lines, Metadata, OpenOptions};
 use crate::sync::{Mutex, MutexGuard};
 use crate::{Readiness, budget};
 
-/// The most that one operation moves. The worker copies these bytes, which takes some 50 µs.
+/// The most that one operation moves. The worker copies these bytes, so it bounds that pause.
 const MAX_STEP_BYTES: usize = 512 * 1024;
 /// `PIPE_BUF`: what a pipe that is reported writable takes without blocking.
 const PIPE_STEP_BYTES: usize = 4096;
@@ -336,7 +336,7 @@ impl File {
                 step = PIPE_STEP_BYTES;
             }
             let (fd, part) = (self.fd().clone(), bytes[..step.min(bytes.len())].to_vec());
-            *writing = Some(Operation::start(FileOp::Write { fd, offset, bytes: part, start: 0 }));
+            *writing = Some(Operation::start(FileOp::Write { fd, offset, bytes: part }));
             match poll_fn(|cx| poll_written(&mut writing, cx)).await {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Ok(count) => {
