@@ -2,6 +2,7 @@
 
 pub mod mysql;
 pub mod plaintext;
+pub mod redis;
 mod round;
 pub mod tasks;
 pub mod toolkit;
@@ -12,7 +13,7 @@ use std::str::FromStr;
 
 use socket2::{Domain, Socket, Type};
 
-pub use round::{Round, done, done_with, start};
+pub use round::{Round, SharedRound, done, done_with, start};
 
 /// The length of every listener's accept queue.
 pub const BACKLOG: u16 = 4096;

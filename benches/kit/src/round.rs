@@ -3,6 +3,7 @@
 //! Each mark is a line on standard output. The runner reads its clocks and counters, then answers
 //! with a line on standard input, so nothing that the program does outside the window is counted.
 
+use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 /// The warm-up before a window, as a share of its length.
@@ -73,5 +74,30 @@ impl Round {
             }
         }
         true
+    }
+}
+
+/// A round that the tasks of one thread count into.
+pub struct SharedRound {
+    /// `None` once it has ended.
+    round: RefCell<Option<Round>>,
+    tasks: u64,
+    uncounted: Cell<u64>,
+}
+
+impl SharedRound {
+    /// Begins the warm-up. The clock is read once for as many operations as there are tasks.
+    pub fn begin(tasks: usize) -> Self {
+        Self { round: Some(Round::begin()).into(), tasks: tasks as u64, uncounted: Cell::new(0) }
+    }
+
+    /// Counts finished operations, and says whether to do more.
+    pub fn count(&self, operations: u64) -> bool {
+        self.uncounted.set(self.uncounted.get() + operations);
+        let mut round = self.round.borrow_mut();
+        if self.uncounted.get() >= self.tasks {
+            round.take_if(|round| !round.count(self.uncounted.take()));
+        }
+        round.is_some()
     }
 }

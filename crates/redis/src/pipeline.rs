@@ -138,7 +138,7 @@ impl Pipeline {
 #[cold]
 fn blame(error: Error, number: usize) -> Error {
     match number {
-        0 => error.context("MULTI was refused, so the commands ran outside a transaction"),
+        0 => error.context("MULTI was refused, so commands may have run outside a transaction"),
         _ => error.context(format_args!("command {number} of the pipeline")),
     }
 }

@@ -188,7 +188,7 @@ fn large_values_go_both_ways_beside_small_ones() {
 fn pipelines_give_their_replies_in_order_and_name_the_command_that_failed() {
     in_both_protocols(async |redis, _| {
         let mut pipeline = Pipeline::new();
-        assert_eq!(redis.run::<Vec<u32>>(&pipeline).await.unwrap(), []);
+        assert!(redis.run::<Vec<u32>>(&pipeline).await.unwrap().is_empty());
         assert_eq!(redis.run::<(u32,)>(pipeline.incr("n", 0)).await.unwrap(), (0,));
         (0..10_000).for_each(|_| _ = pipeline.incr("n", 1).ping().ignore().ignore());
         assert!(redis.run::<Vec<u32>>(&pipeline).await.unwrap().into_iter().eq(0..=10_000));

@@ -1,6 +1,7 @@
 //! The Redis client, against real servers. Mocks stand in only for servers that misbehave.
 
 mod cancelling;
+mod chat;
 mod commands;
 mod failures;
 mod logins;

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use corering_load::protocol::{
-    Exchange, Http, HttpOptions, MySql, ReplyEnd, Statuses, Tcp, Template, Udp, Url,
+    Exchange, Http, HttpOptions, MySql, Redis, ReplyEnd, Statuses, Tcp, Template, Udp, Url,
 };
 use corering_load::{Error, Plan, Workload, units};
 
 const HTTP: &[&str] = &["http"];
+const REDIS: &[&str] = &["redis", "rediss"];
 const MYSQL: &[&str] = &["mysql"];
 const RAW: &[&str] = &["tcp", "udp"];
 
@@ -62,6 +63,10 @@ pub(crate) struct RequestOptions {
     )]
     param: Vec<String>,
 
+    /// A command, such as 'GET user:{key}'; several take turns [default: PING]
+    #[arg(long, value_name = "WORDS", help_heading = "Redis")]
+    command: Vec<String>,
+
     /// Text that a good reply contains
     #[arg(
         long,
@@ -89,9 +94,10 @@ impl RequestOptions {
             "tcp" => Workload::new(Tcp::new(&url, self.exchange()?)?),
             "udp" => Workload::new(Udp::new(&url, self.exchange()?)?),
             "mysql" => Workload::new(self.mysql(&url)?),
+            "redis" | "rediss" => Workload::new(Redis::new(&url, &self.command, self.keys)?),
             other => {
                 return Err(Error::Usage(format!(
-                    "{other}:// is not supported; use http://, mysql://, tcp:// or udp://"
+                    "{other}:// is not supported; use http://, mysql://, redis://, tcp:// or udp://"
                 )));
             }
         };
@@ -108,6 +114,7 @@ impl RequestOptions {
             ("--expect-status", self.expect_status.is_some(), HTTP),
             ("--size", self.size.is_some(), RAW),
             ("--send", self.send.is_some(), RAW),
+            ("--command", !self.command.is_empty(), REDIS),
             ("--query", self.query.is_some(), MYSQL),
             ("--expect-body", self.expect_body.is_some(), &[HTTP, RAW].concat()),
         ];

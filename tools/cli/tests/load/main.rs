@@ -12,6 +12,7 @@ mod mock;
 mod mysql;
 mod raw;
 mod real_peers;
+mod redis;
 mod timing;
 mod tool;
 mod usage;

@@ -42,6 +42,10 @@ pub(super) struct Stream<F> {
 impl<F: Framer> Stream<F> {
     pub(super) fn new(stream: TcpStream, framer: F) -> Self {
         let (reader, writer) = stream.into_split();
+        Self::on_halves(reader, writer, framer)
+    }
+
+    pub(super) fn on_halves(reader: ReadHalf, writer: WriteHalf, framer: F) -> Self {
         Self { framer, reader, writer, awaited: 0, received: 0 }
     }
 

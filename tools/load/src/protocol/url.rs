@@ -77,7 +77,7 @@ impl Url {
             (Some(port), _) => Ok(port),
             (_, "http" | "ws") => Ok(80),
             (_, "https" | "wss") => Ok(443),
-            (_, "redis") => Ok(6379),
+            (_, "redis" | "rediss") => Ok(6379),
             (_, "mysql") => Ok(3306),
             (_, scheme) => {
                 refuse!("a {scheme}:// URL needs a port, as in {scheme}://{}:7000", self.host)
