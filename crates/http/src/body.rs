@@ -1,6 +1,7 @@
 //! The body of a request or a response: bytes that are all there, or a stream of them.
 
 use std::borrow::Cow;
+use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -8,7 +9,6 @@ use std::{fmt, mem};
 
 use bytes::Bytes;
 use futures_core::Stream;
-use http::StatusCode;
 
 use crate::{Error, Result};
 
@@ -52,11 +52,10 @@ impl<S, B, E> Source for S
 where
     S: Stream<Item = Result<B, E>>,
     B: Into<Bytes>,
-    E: Into<Error>,
+    E: Into<Box<dyn std::error::Error>>,
 {
     fn poll_chunk(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes>>> {
-        // Passed by name, `Into::into` would give the standard library as the place in the log.
-        self.poll_next(cx).map_ok(Into::into).map_err(|error| error.into())
+        self.poll_next(cx).map_ok(Into::into).map_err(|error| Error::from_boxed(error.into()))
     }
 }
 
@@ -76,19 +75,25 @@ impl Body {
         }
     }
 
-    /// A body that is sent chunk by chunk, no faster than the client reads.
+    /// A body that is sent chunk by chunk, no faster than the client reads. A
+    /// [`Generator`](corering_runtime::generator::Generator) is such a stream.
     ///
     /// The stream is dropped if the client leaves. If it fails or panics after the head has been
     /// sent, the connection ends in a way that the client cannot take for a complete reply.
-    pub fn from_stream<B: Into<Bytes>, E: Into<Error>>(
+    pub fn from_stream<B: Into<Bytes>, E: Into<Box<dyn std::error::Error>>>(
         stream: impl Stream<Item = Result<B, E>> + 'static,
     ) -> Self {
         Self(Kind::Streamed { source: Box::pin(stream), length: None })
     }
 
+    /// Like [`from_stream`](Self::from_stream), for a stream that cannot fail.
+    pub fn from_chunks(stream: impl Stream<Item: Into<Bytes>> + 'static) -> Self {
+        Self::from_stream(Unfailing { stream })
+    }
+
     /// Like [`from_stream`](Self::from_stream), for a stream that has exactly `length` bytes. It is
     /// sent with a `Content-Length`, and has failed if it turns out longer or shorter.
-    pub fn from_sized_stream<B: Into<Bytes>, E: Into<Error>>(
+    pub fn from_sized_stream<B: Into<Bytes>, E: Into<Box<dyn std::error::Error>>>(
         length: u64,
         stream: impl Stream<Item = Result<B, E>> + 'static,
     ) -> Self {
@@ -126,8 +131,7 @@ impl Body {
             if length <= limit_bytes as u64 {
                 return Ok(());
             }
-            let message = format!("the body is over the limit of {limit_bytes} bytes");
-            Err(Error::new(StatusCode::PAYLOAD_TOO_LARGE, message))
+            Err(Error::too_large("the body", limit_bytes))
         };
         let declared = self.length().unwrap_or(0);
         check(declared)?;
@@ -141,6 +145,28 @@ impl Body {
             check(all.len() as u64)?;
         }
         Ok(all.into())
+    }
+
+    /// Like [`bytes`](Self::bytes), and status 400 if they are not UTF-8.
+    pub(crate) async fn text(self, limit_bytes: usize) -> Result<String> {
+        String::from_utf8(self.bytes(limit_bytes).await?.into())
+            .map_err(|error| Error::not_utf8("the body", error.utf8_error()))
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// A stream's items, each as `Ok`.
+    pub(crate) struct Unfailing<S> {
+        #[pin]
+        pub(crate) stream: S,
+    }
+}
+
+impl<S: Stream> Stream for Unfailing<S> {
+    type Item = Result<S::Item, Infallible>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.project().stream.poll_next(cx).map(|next| next.map(Ok))
     }
 }
 

@@ -1,8 +1,9 @@
 //! The error of handlers and bodies, which knows what the client may be told.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::fmt::{self, Write};
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
+use std::str::Utf8Error;
 
 use http::StatusCode;
 
@@ -63,6 +64,31 @@ impl Error {
         if let Kind::Internal { cause, .. } = &*self.0 { Some(&**cause) } else { None }
     }
 
+    /// Takes back an `Error` that was boxed, and makes any other one internal.
+    #[track_caller]
+    pub(crate) fn from_boxed(error: Box<dyn std::error::Error>) -> Self {
+        match error.downcast::<Boxed>() {
+            Ok(boxed) => boxed.0,
+            Err(other) => Self::internal(other),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn bad_request(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    #[cold]
+    pub(crate) fn not_utf8(what: &str, error: Utf8Error) -> Self {
+        Self::bad_request(format!("{what} is not UTF-8: {error}"))
+    }
+
+    #[cold]
+    pub(crate) fn too_large(what: &str, limit_bytes: usize) -> Self {
+        let message = format!("{what} is over the limit of {limit_bytes} bytes");
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+    }
+
     /// A client's breach of the protocol.
     pub(crate) fn malformed(error: ProtocolError) -> Self {
         Self::new(error.status(), error.to_string())
@@ -80,7 +106,7 @@ impl Error {
         match &*self.0 {
             Kind::Public { .. } => {}
             Kind::Internal { place, .. } => {
-                corering_runtime::error!("an HTTP request failed at {place}: {self}");
+                corering_runtime::error!("an HTTP request failed at {place}: {}", OneLine(self));
             }
             Kind::Panic => corering_runtime::error!("an HTTP request failed: {self}"),
         }
@@ -91,6 +117,37 @@ impl<E: std::error::Error + 'static> From<E> for Error {
     #[track_caller]
     fn from(cause: E) -> Self {
         Self::internal(cause)
+    }
+}
+
+/// Lets `?` pass it through a generator, or out of `main`. A body's stream keeps its status.
+impl From<Error> for Box<dyn std::error::Error> {
+    fn from(error: Error) -> Self {
+        Box::new(Boxed(error))
+    }
+}
+
+/// `Error` cannot implement the standard trait, because it converts from all that do.
+#[derive(Debug)]
+struct Boxed(Error);
+
+impl std::error::Error for Boxed {}
+
+impl fmt::Display for Boxed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Escapes control characters: a cause may quote the client, who must not forge a line of the log.
+struct OneLine<'a>(&'a Error);
+
+impl fmt::Display for OneLine<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.to_string().chars().try_for_each(|character| match character.is_control() {
+            true => write!(f, "{}", character.escape_default()),
+            false => f.write_char(character),
+        })
     }
 }
 

@@ -4,11 +4,12 @@
 //! one spare: a call that ends at once leaves it in place, and one that waits takes it along.
 
 use std::cell::Cell;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use crate::{Error, IntoResponse, Request, Response};
+use crate::{Error, IntoResponse, Next, Request, Response};
 
 /// The rest of a call that had to wait.
 pub(crate) type Waiting = Pin<Box<dyn Future<Output = Response>>>;
@@ -18,21 +19,49 @@ pub(crate) enum Started {
     Waiting(Waiting),
 }
 
-pub(crate) trait Handler {
+/// A handler, or with a [`Next`] as its second argument a middleware.
+pub(crate) trait Handler<Rest = ()> {
     /// Runs the handler until it ends or first waits. A panic becomes a 500.
-    fn start(&self, request: Request, cx: &mut Context<'_>) -> Started;
+    fn start(&self, request: Request, rest: Rest, cx: &mut Context<'_>) -> Started;
 }
 
 pub(crate) fn erase<R: IntoResponse + 'static>(
     handler: impl AsyncFn(Request) -> R + 'static,
-) -> Box<dyn Handler> {
+) -> Rc<dyn Handler> {
     let handler = Rc::new(handler);
-    let call = move |request| {
+    let call = move |request, ()| {
         // The handler's own future borrows it. Holding both gives one that borrows nothing.
         let handler = Rc::clone(&handler);
         async move { handler(request).await.into_response() }
     };
-    Box::new(Erased { call, spare: Cell::new(None) })
+    Rc::new(Erased { call, spare: Cell::new(None) })
+}
+
+pub(crate) fn erase_middleware<R: IntoResponse + 'static>(
+    middleware: impl AsyncFn(Request, Next) -> R + 'static,
+) -> Rc<dyn Handler<Next>> {
+    let middleware = Rc::new(middleware);
+    let call = move |request, next| {
+        let middleware = Rc::clone(&middleware);
+        async move { middleware(request, next).await.into_response() }
+    };
+    Rc::new(Erased { call, spare: Cell::new(None) })
+}
+
+/// Calls `start` at the first poll, and sees its call through.
+#[inline]
+pub(crate) fn finish(
+    start: impl FnOnce(&mut Context<'_>) -> Started,
+) -> impl Future<Output = Response> {
+    let (mut start, mut rest) = (Some(start), None::<Waiting>);
+    poll_fn(move |cx| match start.take().map(|start| start(cx)) {
+        Some(Started::Done(response)) => Poll::Ready(response),
+        Some(Started::Waiting(waiting)) => {
+            rest = Some(waiting);
+            Poll::Pending
+        }
+        None => rest.as_mut().expect("a call is not polled after its end").as_mut().poll(cx),
+    })
 }
 
 struct Erased<C, F> {
@@ -40,14 +69,14 @@ struct Erased<C, F> {
     spare: Cell<Option<Pin<Box<Call<F>>>>>,
 }
 
-impl<C, F> Handler for Erased<C, F>
+impl<C, F, Rest> Handler<Rest> for Erased<C, F>
 where
-    C: Fn(Request) -> F,
+    C: Fn(Request, Rest) -> F,
     F: Future<Output = Response> + 'static,
 {
-    fn start(&self, request: Request, cx: &mut Context<'_>) -> Started {
+    fn start(&self, request: Request, rest: Rest, cx: &mut Context<'_>) -> Started {
         let mut call = self.spare.take().unwrap_or_else(|| Box::pin(Call { future: None }));
-        call.set(Call { future: Some((self.call)(request)) });
+        call.set(Call { future: Some((self.call)(request, rest)) });
         match call.as_mut().poll(cx) {
             Poll::Ready(response) => {
                 self.spare.set(Some(call));

@@ -17,11 +17,21 @@
 #![forbid(unsafe_code)]
 
 mod body;
+#[cfg(any(feature = "serde", feature = "multipart"))]
+mod content;
+mod convert;
+#[cfg(feature = "cookies")]
+mod cookies;
 mod error;
 mod free_list;
+#[cfg(feature = "gzip")]
+mod gzip;
 mod handler;
 mod headers;
 mod limits;
+pub mod middleware;
+#[cfg(feature = "multipart")]
+mod multipart;
 mod outgoing;
 mod params;
 pub mod proto;
@@ -29,14 +39,24 @@ mod request;
 mod response;
 mod router;
 mod server;
+mod sse;
 mod timer;
+#[cfg(feature = "serde")]
+mod typed;
 
 pub use body::Body;
 pub use bytes::Bytes;
+#[cfg(feature = "cookies")]
+pub use cookie::{self, Cookie, SameSite};
 pub use error::{Error, Result};
 pub use headers::{Headers, InvalidHeader};
 pub use http::{Method, StatusCode, Version};
 pub use limits::Limits;
+#[cfg(feature = "multipart")]
+pub use multipart::{Field, Multipart};
 pub use request::Request;
-pub use response::{IntoResponse, Response};
-pub use router::Router;
+pub use response::{Html, IntoResponse, Redirect, Response};
+pub use router::{Next, Router};
+pub use sse::{Event, Sse};
+#[cfg(feature = "serde")]
+pub use typed::Json;

@@ -13,7 +13,7 @@ use std::time::Duration;
 /// ```
 ///
 /// `Duration::MAX` turns a timeout off.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
     /// The size of a request's head. A larger one gets 431, or 414 if its first line alone is too

@@ -1,5 +1,6 @@
 //! What a handler is given. Its buffers come from the worker's free list and go back there.
 
+use std::any::{Any, type_name};
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::fmt;
@@ -7,6 +8,7 @@ use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::str::FromStr;
+use std::task::Poll;
 use std::thread::LocalKey;
 
 use bytes::Bytes;
@@ -16,8 +18,9 @@ use crate::free_list::{FreeList, Recycle, Recycled};
 use crate::params::Params;
 use crate::proto::RequestHead;
 use crate::proto::words::path_length;
+use crate::router::Route;
 use crate::server::Link;
-use crate::{Body, Error, Headers, Result};
+use crate::{Body, Error, Headers, Limits, Result};
 
 thread_local! {
     static SPARE_PARTS: FreeList<Parts> = const { FreeList::new(Vec::new()) };
@@ -29,7 +32,8 @@ thread_local! {
 /// descriptor in use for that long.
 pub struct Request {
     pub(crate) parts: Recycled<Parts>,
-    link: Rc<Link>,
+    /// `None` if it did not come on an HTTP/1 connection.
+    pub(crate) link: Option<Rc<Link>>,
 }
 
 #[derive(Default)]
@@ -39,9 +43,34 @@ pub(crate) struct Parts {
     /// The body, if the request has one and it has not been taken.
     pub(crate) body: Cell<Option<Body>>,
     is_body_taken: Cell<bool>,
+    notes: Notes,
+    /// Whether `notes` has anything to clear, so that a plain request pays for one test.
+    has_notes: bool,
+}
+
+/// What routers and middleware have added to a request.
+#[derive(Default)]
+pub(crate) struct Notes {
+    pub(crate) route: Option<Rc<Route>>,
+    states: Vec<Box<dyn Any>>,
+    peer_addr: Option<SocketAddr>,
+    body_bytes: Option<usize>,
 }
 
 impl Parts {
+    #[inline]
+    pub(crate) fn notes_mut(&mut self) -> &mut Notes {
+        self.has_notes = true;
+        &mut self.notes
+    }
+
+    #[inline(never)]
+    fn clear_notes(&mut self) {
+        let Notes { route, states, peer_addr, body_bytes } = &mut self.notes;
+        (*route, *peer_addr, *body_bytes, self.has_notes) = (None, None, None, false);
+        states.clear();
+    }
+
     /// The target without its query.
     #[inline]
     pub(crate) fn path(head: &RequestHead) -> &str {
@@ -62,6 +91,9 @@ impl Recycle for Parts {
         }
         self.is_body_taken.set(false);
         self.params.clear();
+        if self.has_notes {
+            self.clear_notes();
+        }
         // The target is part of the head, so this bounds it too.
         self.head.headers.capacity_bytes()
     }
@@ -71,7 +103,46 @@ impl Request {
     /// A request on `link` whose head is still to be filled in.
     #[inline]
     pub(crate) fn blank(link: &Rc<Link>) -> Self {
-        Self { parts: Recycled::default(), link: Rc::clone(link) }
+        Self { parts: Recycled::default(), link: Some(Rc::clone(link)) }
+    }
+
+    /// A request that has no connection, for [`Router::call`](crate::Router::call). `target` is a
+    /// path and query as a client sends them, percent-encoded.
+    pub fn new(method: Method, target: &str) -> Self {
+        let mut request = Self { parts: Recycled::default(), link: None };
+        // A used box still has the head of its last request.
+        request.parts.head = RequestHead::default();
+        request.parts.head.method = method;
+        request.set_target(target);
+        request
+    }
+
+    /// Sets a header field, in place of any values that it had.
+    ///
+    /// # Errors
+    /// As for [`Response::with_header`](crate::Response::with_header).
+    #[track_caller]
+    pub fn with_header(mut self, name: &str, value: impl AsRef<[u8]>) -> Result<Self> {
+        self.headers_mut().insert(name, value)?;
+        Ok(self)
+    }
+
+    /// Sets the body, also after one has been taken: a middleware can read it and put it back.
+    #[must_use]
+    pub fn with_body(self, body: impl Into<Body>) -> Self {
+        self.parts.body.set(Some(body.into()));
+        self.parts.is_body_taken.set(false);
+        self
+    }
+
+    /// Readies the request for another router, whose limit holds unless it already has one.
+    pub(crate) fn forget_route(&mut self, body_bytes: usize) {
+        self.parts.params.clear();
+        let notes = self.parts.notes_mut();
+        notes.route = None;
+        if self.link.is_none() {
+            notes.body_bytes.get_or_insert(body_bytes);
+        }
     }
 
     /// The method. A `GET` route is also called for `HEAD`.
@@ -82,6 +153,25 @@ impl Request {
     /// The path as the client sent it, still percent-encoded, without the query.
     pub fn path(&self) -> &str {
         Parts::path(&self.parts.head)
+    }
+
+    /// The [`path`](Self::path) without the prefix under which its router is
+    /// [nested](crate::Router::nest). It is `/` at the prefix itself.
+    pub fn relative_path(&self) -> &str {
+        let (path, route) = (self.path(), self.parts.notes.route.as_ref());
+        let start = path.match_indices('/').nth(route.map_or(0, |route| route.depth));
+        start.map_or("/", |(at, _)| &path[at..])
+    }
+
+    /// The path and the query, still percent-encoded.
+    pub fn target(&self) -> &str {
+        &self.parts.head.target
+    }
+
+    /// Sets the path and the query. The route has been chosen by the time that a middleware runs, so
+    /// to route again, hand the request to [`Router::call`](crate::Router::call).
+    pub fn set_target(&mut self, target: &str) {
+        target.clone_into(&mut self.parts.head.target);
     }
 
     /// What follows the `?` in the target, still percent-encoded.
@@ -142,7 +232,49 @@ impl Request {
 
     /// The address of the client, or `None` on a Unix socket.
     pub fn peer_addr(&self) -> Option<SocketAddr> {
-        self.link.writer.peer_addr().ok()
+        self.parts.notes.peer_addr.or_else(|| self.link.as_ref()?.writer.peer_addr().ok())
+    }
+
+    /// Sets what [`peer_addr`](Self::peer_addr) gives from now on.
+    pub fn set_peer_addr(&mut self, address: SocketAddr) {
+        self.parts.notes_mut().peer_addr = Some(address);
+    }
+
+    /// The value of type `T` that was given to [`set_state`](Self::set_state), or else to
+    /// [`Router::state`](crate::Router::state).
+    ///
+    /// # Errors
+    /// An internal error that names the type if there is none.
+    #[track_caller]
+    pub fn state<T: 'static>(&self) -> Result<&T> {
+        match self.try_state() {
+            Some(value) => Ok(value),
+            None => Err(Error::internal(format!("there is no state of type {}", type_name::<T>()))),
+        }
+    }
+
+    /// Like [`state`](Self::state), for a value that may be missing.
+    pub fn try_state<T: 'static>(&self) -> Option<&T> {
+        let Notes { states, route, .. } = &self.parts.notes;
+        let own = states.iter().rev().find_map(|value| value.downcast_ref());
+        own.or_else(|| route.as_ref()?.states.iter().rev().find_map(|value| value.downcast_ref()))
+    }
+
+    /// Attaches a value to this request alone, such as the user whom a middleware has identified.
+    pub fn set_state<T: 'static>(&mut self, value: T) {
+        self.parts.notes_mut().states.push(Box::new(value));
+    }
+
+    /// Sets the size up to which this request's body is gathered, in place of
+    /// [`Limits::body_bytes`].
+    pub fn set_body_limit(&mut self, limit_bytes: usize) {
+        self.parts.notes_mut().body_bytes = Some(limit_bytes);
+    }
+
+    pub(crate) fn body_limit(&self) -> usize {
+        let of_connection = || self.link.as_ref().map(|link| link.limits.body_bytes);
+        let known = self.parts.notes.body_bytes.or_else(of_connection);
+        known.unwrap_or_else(|| Limits::default().body_bytes)
     }
 
     /// Takes the body, to read it as a stream of any size.
@@ -157,14 +289,14 @@ impl Request {
         Ok(self.parts.body.take().unwrap_or_default())
     }
 
-    /// Takes the body and reads all of it, up to [`Limits::body_bytes`](crate::Limits::body_bytes).
+    /// Takes the body and reads all of it, up to [`Limits::body_bytes`].
     ///
     /// Dropping the future drops the body, with what was gathered.
     ///
     /// # Errors
     /// As for [`body`](Self::body) and [`Body::bytes`].
     pub async fn bytes(&self) -> Result<Bytes> {
-        self.body()?.bytes(self.link.limits.body_bytes).await
+        self.body()?.bytes(self.body_limit()).await
     }
 
     /// Like [`bytes`](Self::bytes), also when dropped, for a body of UTF-8 text.
@@ -172,9 +304,7 @@ impl Request {
     /// # Errors
     /// Status 400 if it is not UTF-8, and otherwise as for `bytes`.
     pub async fn text(&self) -> Result<String> {
-        String::from_utf8(self.bytes().await?.into()).map_err(|error| {
-            Error::new(StatusCode::BAD_REQUEST, format!("the body is not UTF-8: {error}"))
-        })
+        self.body()?.text(self.body_limit()).await
     }
 
     /// Ends when the client has stopped sending or the connection has failed.
@@ -183,8 +313,8 @@ impl Request {
     /// its work against this. A client that has closed only its sending side looks the same, and
     /// still gets the reply. Dropping the future has no effect.
     pub fn disconnected(&self) -> impl Future<Output = ()> + use<> {
-        let link = Rc::clone(&self.link);
-        poll_fn(move |cx| link.writer.poll_closed(cx))
+        let link = self.link.clone();
+        poll_fn(move |cx| link.as_ref().map_or(Poll::Pending, |link| link.writer.poll_closed(cx)))
     }
 }
 

@@ -6,12 +6,17 @@ use std::thread::LocalKey;
 
 use bytes::Bytes;
 use http::StatusCode;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::free_list::{FreeList, Recycle, Recycled};
 use crate::{Body, Headers, Result};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const BINARY: &str = "application/octet-stream";
+
+/// Besides all that is not ASCII, what a URL cannot hold. A browser takes `\` for `/`.
+const ENCODED_IN_LOCATIONS: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\');
 
 thread_local! {
     static SPARE_PARTS: FreeList<Parts> = const { FreeList::new(Vec::new()) };
@@ -77,7 +82,7 @@ impl Response {
     }
 
     #[inline]
-    fn typed(content_type: &'static str, body: impl Into<Body>) -> Self {
+    pub(crate) fn typed(content_type: &'static str, body: impl Into<Body>) -> Self {
         let mut response = Self::new(body);
         response.parts.headers.preset(content_type);
         response
@@ -121,6 +126,19 @@ impl Response {
     pub fn body_mut(&mut self) -> &mut Body {
         &mut self.parts.body
     }
+
+    /// The body.
+    pub fn into_body(mut self) -> Body {
+        std::mem::take(self.body_mut())
+    }
+
+    /// The whole body, of any size, as a test wants it. Dropping the future drops the body.
+    ///
+    /// # Errors
+    /// If its stream fails, or it is not UTF-8.
+    pub async fn text(self) -> Result<String> {
+        self.into_body().text(usize::MAX).await
+    }
 }
 
 /// What a handler can return.
@@ -129,6 +147,9 @@ impl Response {
 /// |---|---|
 /// | `&'static str`, `String`, `Cow<'static, str>` | 200, `text/plain; charset=utf-8` |
 /// | `&'static [u8]`, `Vec<u8>`, [`Bytes`], [`Body`] | 200, `application/octet-stream` |
+/// | [`Html`], `Json`, [`Sse`](crate::Sse) | 200, with their content type |
+/// | [`Redirect`] | 303, 307 or 308, with `Location` |
+/// | [`http::Response`] | Its status, headers and body |
 /// | `()` | 200 with no body |
 /// | [`StatusCode`] | That status with no body |
 /// | `(StatusCode, T)` | `T`, with that status in place of 200 |
@@ -186,3 +207,48 @@ macro_rules! respond_as {
 
 respond_as!(TEXT => &'static str, String, Cow<'static, str>);
 respond_as!(BINARY => &'static [u8], Vec<u8>, Bytes, Body);
+
+/// A body that is sent as `text/html`. It is sent as it is, so escape users' text in it.
+#[derive(Clone, Copy, Debug)]
+pub struct Html<T>(pub T);
+
+impl<T: Into<Body>> IntoResponse for Html<T> {
+    fn into_response(self) -> Response {
+        Response::typed("text/html; charset=utf-8", self.0)
+    }
+}
+
+/// A reply that sends the client to another URL or path. Characters that a URL cannot hold are
+/// percent-encoded.
+#[derive(Clone, Debug)]
+pub struct Redirect {
+    status: StatusCode,
+    location: String,
+}
+
+impl Redirect {
+    /// 303: the client fetches `location` with `GET`, as after a form.
+    pub fn to(location: &str) -> Self {
+        Self::new(StatusCode::SEE_OTHER, location)
+    }
+
+    /// 307: the client repeats this request at `location`.
+    pub fn temporary(location: &str) -> Self {
+        Self::new(StatusCode::TEMPORARY_REDIRECT, location)
+    }
+
+    /// 308: the client repeats this request at `location`, and may go there at once in future.
+    pub fn permanent(location: &str) -> Self {
+        Self::new(StatusCode::PERMANENT_REDIRECT, location)
+    }
+
+    fn new(status: StatusCode, location: &str) -> Self {
+        Self { status, location: utf8_percent_encode(location, ENCODED_IN_LOCATIONS).to_string() }
+    }
+}
+
+impl IntoResponse for Redirect {
+    fn into_response(self) -> Response {
+        self.status.into_response().with_header("location", self.location).into_response()
+    }
+}

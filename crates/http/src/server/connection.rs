@@ -194,7 +194,7 @@ impl<'a> Connection<'a> {
             (self.stalled_bytes, self.stall_checks) = (queued, 0);
             self.timer.clear();
         }
-        let interval = self.router.limits.stall_timeout / STALL_CHECKS.into();
+        let interval = self.router.limits.stall_timeout / u32::from(STALL_CHECKS);
         while self.stall_checks < STALL_CHECKS {
             ready!(self.timer.poll(cx, Wait::Room, interval));
             self.stall_checks += 1;
