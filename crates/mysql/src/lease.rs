@@ -1,5 +1,6 @@
 //! A borrowed session, and the tidying that comes between its borrower and the pool.
 
+use std::io;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
@@ -10,9 +11,9 @@ use corering_runtime::time::timeout;
 use crate::Result;
 use crate::session::Session;
 
-/// Past either of these, a new connection is cheaper than waiting for the old one.
-const TIDY_TIMEOUT: Duration = Duration::from_secs(1);
-const TIDY_LIMIT_BYTES: usize = 1 << 20;
+/// Past either of these, a new connection is cheaper than the rest of an abandoned reply.
+const SKIP_TIMEOUT: Duration = Duration::from_secs(1);
+const SKIP_LIMIT_BYTES: usize = 1 << 20;
 
 /// Dropping it gives the session back: at once if it is clean, and otherwise through a task that
 /// keeps its place in the pool while it tries to make it so.
@@ -32,7 +33,8 @@ impl Drop for Lease {
         };
         if let Some(mut session) = self.0.take_if(is_worth_tidying) {
             try_spawn(async move {
-                if !matches!(timeout(TIDY_TIMEOUT, tidy(&mut session)).await, Ok(Ok(()))) {
+                let limit = session.options.connect_timeout;
+                if !matches!(timeout(limit, tidy(&mut session)).await, Ok(Ok(()))) {
                     session.break_off();
                 }
             });
@@ -41,7 +43,9 @@ impl Drop for Lease {
 }
 
 async fn tidy(session: &mut Session) -> Result<()> {
-    session.skip_reply(TIDY_LIMIT_BYTES).await?;
+    timeout(SKIP_TIMEOUT, session.skip_reply(SKIP_LIMIT_BYTES))
+        .await
+        .map_err(io::Error::from)??;
     if session.decoder.in_transaction != Some(false) {
         session.drop_transaction();
     }

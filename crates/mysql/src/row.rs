@@ -4,7 +4,7 @@ use std::any::type_name;
 use std::fmt;
 
 use crate::error::mismatch;
-use crate::proto::row::{Encoding, Span, value};
+use crate::proto::row::{Encoding, Span, read};
 use crate::{Column, ConversionError, Error, FromValue, Result, Value};
 
 /// A row, which borrows the connection's buffer until the next is asked for.
@@ -43,11 +43,11 @@ impl<'a> Row<'a> {
     pub fn get<T: FromValue<'a>>(&self, column: impl ColumnIndex) -> Result<T> {
         let Some(index) = column.position(self.columns) else { return Err(self.lacks(&column)) };
         let column = &self.columns[index];
-        let value = match self.spans[index].of(self.bytes) {
-            Some(bytes) => value(bytes, self.encoding, column),
-            None => Value::Null,
+        let converted = match self.spans[index].of(self.bytes) {
+            Some(bytes) => read(bytes, self.encoding, column),
+            None => T::from_value(Value::Null),
         };
-        T::from_value(value).map_err(|cause| unreadable(column, type_name::<T>(), cause))
+        converted.map_err(|cause| unreadable(column, type_name::<T>(), cause))
     }
 
     /// All its values, usually as a tuple.

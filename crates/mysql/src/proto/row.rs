@@ -8,7 +8,7 @@ use btoi::btoi;
 
 use super::column::{Column, Kind};
 use super::fields::Fields;
-use crate::{Date, DateTime, Time, Value};
+use crate::{ConversionError, Date, DateTime, FromValue, Time, Value};
 
 const TEXT_NULL: u8 = 0xfb;
 
@@ -78,22 +78,31 @@ pub(super) fn make_room(spans: &mut Vec<Span>, columns: usize) {
     spans.resize(columns, Span::NULL);
 }
 
-/// What `bytes` mean in `column`. Those that do not fit its type stay plain bytes.
+/// Converts what `bytes` mean in `column`. Those that do not fit its type stay plain bytes.
+///
+/// Each common kind is converted in an arm of its own. One `Value` for all of them went through
+/// memory, and the stalls of reading it back took a fifth of a row's time.
 #[inline(always)]
-pub(crate) fn value<'a>(bytes: &'a [u8], encoding: Encoding, column: &Column) -> Value<'a> {
-    let value = match (column.kind, encoding) {
-        (Kind::Signed, Encoding::Binary) => {
-            let unused = 64 - 8 * bytes.len() as u32;
-            little_endian(bytes).map(|bits| Value::Int((bits << unused).cast_signed() >> unused))
+pub(crate) fn read<'a, T: FromValue<'a>>(
+    bytes: &'a [u8],
+    encoding: Encoding,
+    column: &Column,
+) -> Result<T, ConversionError> {
+    let is_binary = encoding == Encoding::Binary;
+    match column.kind {
+        Kind::Signed
+            if let Some(number) = if is_binary { signed(bytes) } else { btoi(bytes).ok() } =>
+        {
+            T::from_value(Value::Int(number))
         }
-        (Kind::Unsigned, Encoding::Binary) => little_endian(bytes).map(Value::UInt),
-        (Kind::Text, _) => str::from_utf8(bytes).ok().map(Value::Text),
-        (Kind::Bytes, _) => None,
-        (Kind::Signed, _) => btoi(bytes).ok().map(Value::Int),
-        (Kind::Unsigned, _) => btoi(bytes).ok().map(Value::UInt),
-        (kind, _) => rarer_value(bytes, encoding, kind),
-    };
-    value.unwrap_or(Value::Bytes(bytes))
+        Kind::Unsigned
+            if let Some(number) = if is_binary { unsigned(bytes) } else { btoi(bytes).ok() } =>
+        {
+            T::from_value(Value::UInt(number))
+        }
+        Kind::Text if let Ok(text) = str::from_utf8(bytes) => T::from_value(Value::Text(text)),
+        kind => T::from_value(rarer_value(bytes, encoding, kind).unwrap_or(Value::Bytes(bytes))),
+    }
 }
 
 fn rarer_value(bytes: &[u8], encoding: Encoding, kind: Kind) -> Option<Value<'_>> {
@@ -117,7 +126,14 @@ fn rarer_value(bytes: &[u8], encoding: Encoding, kind: Kind) -> Option<Value<'_>
 }
 
 #[inline]
-fn little_endian(bytes: &[u8]) -> Option<u64> {
+fn signed(bytes: &[u8]) -> Option<i64> {
+    let bits = unsigned(bytes)?;
+    let unused = 64 - 8 * bytes.len();
+    Some((bits << unused).cast_signed() >> unused)
+}
+
+#[inline]
+fn unsigned(bytes: &[u8]) -> Option<u64> {
     match *bytes {
         [a] => Some(a.into()),
         [a, b] => Some(u16::from_le_bytes([a, b]).into()),
