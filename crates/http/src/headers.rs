@@ -87,10 +87,13 @@ impl Headers {
 
     /// Removes every value of the field `name`.
     pub fn remove(&mut self, name: &str) {
-        if name.eq_ignore_ascii_case("content-type") {
-            self.content_type = None;
-        }
-        self.spans.retain(|span| !span.name(&self.bytes).eq_ignore_ascii_case(name.as_bytes()));
+        self.retain(|found| !found.eq_ignore_ascii_case(name.as_bytes()));
+    }
+
+    /// Removes the fields whose names `keep` refuses.
+    pub(crate) fn retain(&mut self, keep: impl Fn(&[u8]) -> bool) {
+        self.content_type.take_if(|_| !keep(b"content-type"));
+        self.spans.retain(|span| keep(span.name(&self.bytes)));
     }
 
     /// Removes all fields.

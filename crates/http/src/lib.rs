@@ -35,6 +35,7 @@ mod multipart;
 mod outgoing;
 mod params;
 pub mod proto;
+mod proxies;
 mod request;
 mod response;
 mod router;
@@ -54,9 +55,11 @@ pub use http::{Method, StatusCode, Version};
 pub use limits::Limits;
 #[cfg(feature = "multipart")]
 pub use multipart::{Field, Multipart};
+pub use proxies::TrustedProxies;
 pub use request::Request;
 pub use response::{Html, IntoResponse, Redirect, Response};
 pub use router::{Next, Router};
+pub use server::HttpService;
 pub use sse::{Event, Sse};
 #[cfg(feature = "serde")]
 pub use typed::Json;

@@ -206,6 +206,12 @@ impl WriteHalf {
         self.socket.peer().ok_or_else(|| io::ErrorKind::AddrNotAvailable.into())
     }
 
+    /// Makes [`peer_addr`](WriteHalf::peer_addr) give the client for whom a proxy has connected.
+    #[doc(hidden)]
+    pub fn set_peer_addr(&self, client: SocketAddr) {
+        self.socket.set_peer(client);
+    }
+
     /// Whether the stream is under TLS.
     #[inline]
     pub fn is_tls(&self) -> bool {

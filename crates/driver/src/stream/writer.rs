@@ -226,6 +226,11 @@ impl Writer {
         self.handle.stream(|stream, _| stream.peer).unwrap_or(None)
     }
 
+    /// Replaces what [`peer`](Writer::peer) gives.
+    pub fn set_peer(&self, peer: SocketAddr) {
+        let _ = self.handle.stream(|stream, _| stream.peer = Some(peer));
+    }
+
     /// Keeps `guard` until the descriptor is really closed, which may be well after the last drop.
     pub fn hold_until_closed(&self, guard: Box<dyn Any>) {
         let mut guard = Some(guard);

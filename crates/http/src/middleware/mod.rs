@@ -28,6 +28,7 @@ pub use self::access_log::{access_log, dropped_log_lines};
 pub use self::compression::{gunzip, gzip};
 pub use self::cors::{Cors, cors};
 use crate::proto::grammar::list;
+pub use crate::proxies::forwarded;
 use crate::{Error, Headers, IntoResponse, Next, Request, Response, Result};
 
 /// Answers 503 if there is no response within `limit`.

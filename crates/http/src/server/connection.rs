@@ -10,7 +10,6 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 use std::{io, mem};
 
-use corering_net::{ReadHalf, WriteHalf};
 use corering_runtime::budget;
 use corering_server::Stopping;
 use http::StatusCode;
@@ -26,7 +25,7 @@ use crate::{Error, IntoResponse, Request, Response, Router};
 
 /// How long an idle connection stays when the server stops. A request that is already on its way
 /// is then answered with `Connection: close`, not lost.
-const LAST_CALL: Duration = Duration::from_millis(100);
+pub(super) const LAST_CALL: Duration = Duration::from_millis(100);
 
 /// The outbox wakes nobody for a partial send, so progress is looked for this many times in each
 /// stall timeout.
@@ -83,10 +82,10 @@ impl Future for Connection<'_> {
 }
 
 impl<'a> Connection<'a> {
-    pub(super) fn new(router: &'a Router, (reader, writer): (ReadHalf, WriteHalf)) -> Self {
+    pub(super) fn new(router: &'a Router, link: Link) -> Self {
         Self {
             router,
-            link: Rc::new(Link::new(reader, writer, Rc::clone(&router.limits))),
+            link: Rc::new(link),
             state: State::Reading,
             parser: HeadParser::default(),
             timer: Timer::new(),

@@ -24,6 +24,8 @@ pub(super) struct Intake {
     pub(super) upload: Upload,
     /// The client waits for `100 Continue`, and has had neither that nor the reply.
     pub(super) owes_continue: bool,
+    /// A PROXY header said that the client reached the proxy over TLS.
+    pub(super) was_tls: bool,
 }
 
 /// Where the body of the latest request stands.
@@ -42,13 +44,23 @@ pub(super) enum Upload {
 impl Link {
     pub(super) fn new(reader: ReadHalf, writer: WriteHalf, limits: Rc<Limits>) -> Self {
         let decoder = BodyDecoder::new(Framing::None);
-        let intake = Intake { reader, decoder, upload: Upload::Complete, owes_continue: false };
+        let intake = Intake {
+            reader,
+            decoder,
+            upload: Upload::Complete,
+            owes_continue: false,
+            was_tls: false,
+        };
         Self { writer, limits, intake: RefCell::new(intake) }
     }
 
     #[inline]
     pub(super) fn upload(&self) -> Upload {
         self.intake.borrow().upload
+    }
+
+    pub(crate) fn is_https(&self) -> bool {
+        self.writer.is_tls() || self.intake.borrow().was_tls
     }
 
     /// Decides, just before the head of a reply, whether another request can follow an upload that

@@ -2,27 +2,27 @@
 
 mod connection;
 mod date;
+#[cfg(feature = "tls")]
+mod https;
 mod incoming;
 mod link;
 mod reply;
+mod service;
 
 use std::io;
 
-use corering_net::{TcpStream, UnixStream};
+use corering_net::Stream;
 use corering_server::Service;
 
 use self::connection::Connection;
 pub(crate) use self::link::Link;
+pub use self::service::HttpService;
+pub(crate) use self::service::hears_from;
 use crate::Router;
 
-impl Service<TcpStream> for Router {
-    fn serve(&self, socket: TcpStream) -> impl Future<Output = io::Result<()>> {
-        Connection::new(self, socket.into_split())
-    }
-}
-
-impl Service<UnixStream> for Router {
-    fn serve(&self, socket: UnixStream) -> impl Future<Output = io::Result<()>> {
-        Connection::new(self, socket.into_split())
+impl<Family> Service<Stream<Family>> for Router {
+    fn serve(&self, socket: Stream<Family>) -> impl Future<Output = io::Result<()>> {
+        let (reader, writer) = socket.into_split();
+        Connection::new(self, Link::new(reader, writer, self.limits.clone()))
     }
 }

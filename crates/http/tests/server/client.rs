@@ -1,9 +1,9 @@
 //! A blocking client that sends exactly the bytes it is given, and shares no code with the server.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 
-use corering_tests::blocking_client;
+use crate::wire::Wire;
 
 /// The head of an HTTP/1.1 request that starts with `line` and has `fields`.
 pub(crate) fn head(line: &str, fields: &[&str]) -> String {
@@ -24,7 +24,7 @@ pub(crate) fn post_chunked(path: &str) -> String {
     head(&format!("POST {path}"), &["Transfer-Encoding: chunked"])
 }
 
-pub(crate) struct Client(BufReader<TcpStream>);
+pub(crate) struct Client(BufReader<Wire>);
 
 #[derive(Debug)]
 pub(crate) struct Reply {
@@ -50,21 +50,37 @@ impl Reply {
 
 impl Client {
     pub(crate) fn connect(address: SocketAddr) -> Self {
-        Self(BufReader::new(blocking_client(address)))
+        Self::on(Wire::connect(address))
+    }
+
+    pub(crate) fn on(wire: Wire) -> Self {
+        Self(BufReader::new(wire))
+    }
+
+    pub(crate) fn wire(&self) -> &Wire {
+        self.0.get_ref()
+    }
+
+    /// Whether any of a reply has arrived.
+    pub(crate) fn has_input(&mut self) -> bool {
+        self.socket().set_nonblocking(true).unwrap();
+        let has_input = self.0.fill_buf().is_ok();
+        self.socket().set_nonblocking(false).unwrap();
+        has_input
     }
 
     pub(crate) fn socket(&self) -> &TcpStream {
-        self.0.get_ref()
+        &self.wire().socket
     }
 
     #[track_caller]
     pub(crate) fn send(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
-        self.socket().write_all(bytes.as_ref()).unwrap();
+        self.wire().write_all(bytes.as_ref()).unwrap();
         self
     }
 
     pub(crate) fn half_close(&mut self) -> &mut Self {
-        self.socket().shutdown(Shutdown::Write).unwrap();
+        self.wire().half_close();
         self
     }
 

@@ -2,8 +2,8 @@
 
 use corering_http::Request;
 
+use super::site::{Counter, Site};
 use crate::client::{get, post};
-use crate::site::{Counter, Site};
 
 #[test]
 fn a_handler_sees_its_client_leave_and_runs_to_its_end() {

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use corering_http::{Request, Response, StatusCode};
 use corering_tests::PATIENCE;
 
+use super::site::{SHORT, Site};
 use crate::client::{get, head, post, post_chunked};
-use crate::site::{SHORT, Site};
 
 #[test]
 fn pipelined_replies_keep_their_order_and_a_continue_does_not_overtake() {

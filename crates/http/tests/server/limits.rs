@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use corering_tests::PATIENCE;
 
+use super::site::{Counter, SHORT, Site};
 use crate::client::{get, head};
-use crate::site::{Counter, SHORT, Site};
 
 #[test]
 fn the_default_limits_of_a_head_hold_exactly() {
@@ -33,13 +33,13 @@ fn the_limits_of_a_head_can_be_changed() {
 fn a_head_that_trickles_gets_408_although_it_makes_progress() {
     let site = Site::limited(|limits| limits.head_timeout = SHORT);
     let (mut client, start) = (site.send("GET /"), Instant::now());
-    client.socket().set_nonblocking(true).unwrap();
-    while client.socket().peek(&mut [0]).is_err() {
+
+    while !client.has_input() {
         assert!(start.elapsed() < PATIENCE);
         client.send("a");
         std::thread::sleep(SHORT / 10);
     }
-    client.socket().set_nonblocking(false).unwrap();
+
     assert_eq!(client.last_reply().status, 408);
 }
 
@@ -78,7 +78,7 @@ fn a_client_that_pipelines_without_reading_is_no_longer_read() {
         })
     });
     let mut client = site.send("");
-    client.socket().write_all(get("/large").repeat(1000).as_bytes()).unwrap();
+    client.wire().write_all(get("/large").repeat(1000).as_bytes()).unwrap();
     calls.wait_for(1);
     std::thread::sleep(SHORT);
     site.send("").assert_usable();

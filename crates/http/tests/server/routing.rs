@@ -8,8 +8,8 @@ use std::process::Command;
 use corering_http::{Error, Method, Request, Response, Router, StatusCode};
 use corering_runtime::yield_now;
 
+use super::site::{Site, routes};
 use crate::client::{get, head};
-use crate::site::{Site, routes};
 
 #[test]
 fn parameters_and_the_query_are_decoded() {

@@ -1,16 +1,24 @@
 //! A running server, with a few routes that every test can use.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use corering_http::{Limits, Request, Router};
+use corering_net::tls::{Acceptor, Connector};
 use corering_runtime::time::sleep;
 use corering_server::{Running, Server};
-use corering_tests::{eventually, wait_until};
+use corering_tests::{Authority, eventually, wait_until};
 
 use crate::client::Client;
+use crate::wire::Wire;
+
+/// The two ends of HTTPS.
+pub(crate) static LOCALHOST: LazyLock<(Acceptor, Connector)> = LazyLock::new(|| {
+    let authority = Authority::generate();
+    (authority.acceptor(), authority.connector())
+});
 
 /// A timeout that a test waits out.
 pub(crate) const SHORT: Duration = Duration::from_millis(100);
@@ -27,13 +35,19 @@ pub(crate) fn routes() -> Router {
         })
 }
 
-pub(crate) struct Site(Running);
+pub(crate) type Site = SiteWith<false>;
 
-impl Site {
+pub(crate) struct SiteWith<const TLS: bool>(Running);
+
+impl<const TLS: bool> SiteWith<TLS> {
     /// Serves [`routes`] as `extend` changes them.
     pub(crate) fn with(extend: impl Fn(Router) -> Router + Send + Sync + 'static) -> Self {
         let server = Server::bind("127.0.0.1:0").workers(1);
-        Self(server.start(async move || Ok(extend(routes()))).unwrap())
+        let running = match TLS {
+            true => server.start(async move || Ok(extend(routes()).tls(&LOCALHOST.0))),
+            false => server.start(async move || Ok(extend(routes()))),
+        };
+        Self(running.unwrap())
     }
 
     pub(crate) fn new() -> Self {
@@ -50,7 +64,9 @@ impl Site {
 
     /// A new connection that has sent `bytes`.
     pub(crate) fn send(&self, bytes: impl AsRef<[u8]>) -> Client {
-        let mut client = Client::connect(self.address());
+        let wire = Wire::connect(self.address());
+        let mut client =
+            Client::on(if TLS { wire.secure(&LOCALHOST.1, "localhost").unwrap() } else { wire });
         client.send(bytes);
         client
     }

@@ -7,8 +7,8 @@ use corering_http::{Body, Bytes, Limits, Request, Response, Router};
 use corering_runtime::time::sleep;
 use futures_util::stream::{self, StreamExt};
 
+use super::site::{Counter, SHORT, Site, Witness, limits};
 use crate::client::{get, head};
-use crate::site::{Counter, SHORT, Site, Witness, limits};
 
 /// Yields the parts of `script`, in which `!` fails, `panic` panics and `~` pauses.
 fn play(script: &str) -> impl futures_util::Stream<Item = io::Result<String>> + use<> {

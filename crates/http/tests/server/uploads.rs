@@ -7,8 +7,8 @@ use corering_runtime::spawn;
 use corering_runtime::time::timeout;
 use corering_tests::numbered;
 
+use super::site::{Counter, SHORT, Site, limits};
 use crate::client::{get, head, post, post_chunked};
-use crate::site::{Counter, SHORT, Site, limits};
 
 const MIB: usize = 1024 * 1024;
 
@@ -43,10 +43,10 @@ fn a_body_streams_back_while_it_is_still_arriving() {
     assert_eq!(client.send("1\r\nc\r\n").chunk(), b"c");
     assert_eq!(client.send("0\r\nTrailer: 1\r\n\r\n").chunk(), b"");
 
-    let (body, mut socket) = (numbered(24 * MIB), client.socket().try_clone().unwrap());
+    let (body, wire) = (numbered(24 * MIB), client.wire().clone());
     client.send(post("/pipe", body.len()));
     std::thread::scope(|scope| {
-        scope.spawn(|| socket.write_all(&body).unwrap());
+        scope.spawn(|| (&wire).write_all(&body).unwrap());
         assert!(client.reply().body == body);
     });
     client.assert_usable();
@@ -111,7 +111,7 @@ fn a_refused_upload_is_not_read_for_ever() {
     client.last_reply().is(200, "ignored");
     let accepted = (0..300).take_while(|_| {
         std::thread::sleep(SHORT);
-        client.socket().write_all(b"more").is_ok()
+        client.wire().write_all(b"more").is_ok()
     });
     assert!(accepted.count() < 300);
 }

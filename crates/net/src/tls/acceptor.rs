@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use rustls::crypto::ring::Ticketer;
 use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 use rustls::{ServerConfig, ServerConnection};
@@ -27,6 +28,7 @@ pub struct Acceptor {
 pub struct AcceptorBuilder {
     identities: Identities,
     client_roots: Option<Roots>,
+    allows_anonymous: bool,
     alpn: Vec<Vec<u8>>,
 }
 
@@ -43,7 +45,7 @@ impl ResolvesServerCert for Identities {
             let wildcard = || self.by_name.get(&format!("*.{}", name.split_once('.')?.1));
             self.by_name.get(name).or_else(wildcard)
         });
-        Some(named.unwrap_or(&self.default).0.clone())
+        Some(named.unwrap_or(&self.default).current())
     }
 }
 
@@ -56,13 +58,34 @@ impl Acceptor {
     /// For several names, client certificates or ALPN.
     pub fn builder(identity: Identity) -> AcceptorBuilder {
         let identities = Identities { default: identity, by_name: HashMap::new() };
-        AcceptorBuilder { identities, client_roots: None, alpn: Vec::new() }
+        AcceptorBuilder {
+            identities,
+            client_roots: None,
+            allows_anonymous: false,
+            alpn: Vec::new(),
+        }
     }
 
     /// Replaces the 10 s after which a handshake fails with `TimedOut`.
     #[must_use]
     pub fn handshake_timeout(self, handshake_timeout: Duration) -> Acceptor {
         Acceptor { handshake_timeout, ..self }
+    }
+
+    /// What [`handshake_timeout`](Acceptor::handshake_timeout) set.
+    #[doc(hidden)]
+    pub fn handshake_limit(&self) -> Duration {
+        self.handshake_timeout
+    }
+
+    /// A clone that speaks `protocols`, unless this one names its own. The two share their sessions.
+    #[doc(hidden)]
+    pub fn or_alpn(&self, protocols: &[&str]) -> Acceptor {
+        let mut acceptor = self.clone();
+        if self.config.alpn_protocols.is_empty() {
+            Arc::make_mut(&mut acceptor.config).alpn_protocols = protocol_list(protocols);
+        }
+        acceptor
     }
 
     /// The rustls settings.
@@ -99,7 +122,13 @@ impl AcceptorBuilder {
 
     /// Refuses clients that have no certificate from one of `roots`.
     pub fn require_client_certificate(self, roots: Roots) -> Self {
-        Self { client_roots: Some(roots), ..self }
+        Self { client_roots: Some(roots), allows_anonymous: false, ..self }
+    }
+
+    /// Serves clients that have no certificate, and refuses those whose certificate is not from one
+    /// of `roots`.
+    pub fn request_client_certificate(self, roots: Roots) -> Self {
+        Self { client_roots: Some(roots), allows_anonymous: true, ..self }
     }
 
     /// Speaks these application protocols, the favourite first. A client that offers only others is
@@ -113,9 +142,12 @@ impl AcceptorBuilder {
         let provider = provider();
         let clients = match self.client_roots {
             Some(Roots(roots)) => {
-                WebPkiClientVerifier::builder_with_provider(roots, provider.clone())
-                    .build()
-                    .map_err(invalid)?
+                let mut clients =
+                    WebPkiClientVerifier::builder_with_provider(roots, provider.clone());
+                if self.allows_anonymous {
+                    clients = clients.allow_unauthenticated();
+                }
+                clients.build().map_err(invalid)?
             }
             None => WebPkiClientVerifier::no_client_auth(),
         };
@@ -125,6 +157,8 @@ impl AcceptorBuilder {
             .with_client_cert_verifier(clients)
             .with_cert_resolver(Arc::new(self.identities));
         config.alpn_protocols = self.alpn;
+        // Without tickets, rustls remembers only the last 256 sessions.
+        config.ticketer = Ticketer::new().map_err(invalid)?;
         Ok(config.into())
     }
 }

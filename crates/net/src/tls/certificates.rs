@@ -1,13 +1,14 @@
 //! Certificates and keys: whom to trust, and who to be.
 
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 use std::{fmt, fs, io};
 
-use rustls::RootCertStore;
+use rustls::client::ResolvesClientCert;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
+use rustls::{RootCertStore, SignatureScheme};
 
 use super::{invalid, provider};
 
@@ -15,9 +16,12 @@ use super::{invalid, provider};
 #[derive(Clone)]
 pub struct Roots(pub(super) Arc<RootCertStore>);
 
-/// A certificate chain with its private key.
+/// A certificate chain with its private key. Clones share it, also when it is
+/// [replaced](Identity::replace).
 #[derive(Clone)]
-pub struct Identity(pub(super) Arc<CertifiedKey>);
+pub struct Identity(pub(super) Arc<Current>);
+
+pub(super) type Current = RwLock<Arc<CertifiedKey>>;
 
 impl Roots {
     /// The system's, or those that `SSL_CERT_FILE` or `SSL_CERT_DIR` name. The first call in a
@@ -75,17 +79,38 @@ impl Identity {
         parse_file(key.as_ref(), |pem| Identity::new(chain, private_key(pem)?))
     }
 
+    /// Makes every acceptor and connector that has this identity present what `new` is now, from its
+    /// next handshake on.
+    pub fn replace(&self, new: &Identity) {
+        let new = new.current();
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = new;
+    }
+
+    pub(super) fn current(&self) -> Arc<CertifiedKey> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     fn new(
         chain: Vec<CertificateDer<'static>>,
         key: PrivateKeyDer<'static>,
     ) -> io::Result<Identity> {
         match CertifiedKey::from_der(chain, key, &provider()) {
-            Ok(certified) => Ok(Identity(Arc::new(certified))),
+            Ok(certified) => Ok(Identity(Arc::new(RwLock::new(Arc::new(certified))))),
             Err(rustls::Error::InconsistentKeys(_)) => {
                 Err(invalid("the private key does not belong to the chain's first certificate"))
             }
             Err(error) => Err(invalid(format!("unusable certificate or key: {error}"))),
         }
+    }
+}
+
+impl ResolvesClientCert for Identity {
+    fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+        Some(self.current())
+    }
+
+    fn has_certs(&self) -> bool {
+        true
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use rustls::pki_types::ServerName;
-use rustls::sign::SingleCertAndKey;
+
 use rustls::{ClientConfig, ClientConnection};
 
 use super::session::{HANDSHAKE_TIMEOUT, start};
@@ -131,9 +131,7 @@ impl ConnectorBuilder {
                 .with_custom_certificate_verifier(Arc::new(Lenient { roots, algorithms })),
         };
         let mut config = match self.identity {
-            Some(Identity(key)) => {
-                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key)))
-            }
+            Some(identity) => builder.with_client_cert_resolver(Arc::new(identity)),
             None => builder.with_no_client_auth(),
         };
         config.alpn_protocols = self.alpn;

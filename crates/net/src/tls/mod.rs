@@ -22,6 +22,7 @@ mod sender;
 mod session;
 mod spare;
 mod verify;
+mod watch;
 
 use std::sync::Arc;
 use std::{fmt, io};
