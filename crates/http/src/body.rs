@@ -10,10 +10,7 @@ use std::{fmt, mem};
 use bytes::Bytes;
 use futures_core::Stream;
 
-use crate::{Error, Result};
-
-/// A declared length is only a claim, so no more than this is set aside before the bytes come.
-const MAX_RESERVED_BYTES: u64 = 1024 * 1024;
+use crate::{Error, Result, gather};
 
 /// The body of a request or a response.
 ///
@@ -139,12 +136,12 @@ impl Body {
             Kind::Whole(whole) => return Ok(whole.into_bytes()),
             Kind::Streamed { source, .. } => source,
         };
-        let mut all = Vec::with_capacity(declared.min(MAX_RESERVED_BYTES) as usize);
+        let mut all = gather::buffer(declared);
         while let Some(step) = poll_fn(|cx| source.as_mut().poll_append(cx, &mut all)).await {
             step?;
             check(all.len() as u64)?;
         }
-        Ok(all.into())
+        Ok(gather::finish(all))
     }
 
     /// Like [`bytes`](Self::bytes), and status 400 if they are not UTF-8.

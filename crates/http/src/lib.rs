@@ -24,6 +24,7 @@ mod convert;
 mod cookies;
 mod error;
 mod free_list;
+mod gather;
 #[cfg(feature = "gzip")]
 mod gzip;
 mod handler;

@@ -12,7 +12,7 @@ use super::link::{Intake, Link, Upload};
 use crate::body::{Kind, Source};
 use crate::proto::{BodyDecoder, ProtocolError, RequestHead};
 use crate::timer::{Timer, Wait};
-use crate::{Body, Error, Result};
+use crate::{Body, Error, Result, gather};
 
 /// Makes the body that follows `head`, which has just been consumed.
 ///
@@ -23,9 +23,13 @@ pub(super) fn open(link: &Rc<Link>, head: &RequestHead) -> Result<Body, Protocol
     (intake.decoder, intake.upload) = (BodyDecoder::new(head.framing), Upload::Held);
     let length = intake.decoder.remaining();
     let mut early = Vec::new();
-    intake.decode(|data| early.extend_from_slice(data))?;
+    // Of a declared length nothing can be malformed, so a part is left where it is, uncopied.
+    if length.is_none_or(|length| length <= intake.reader.buffer().len() as u64) {
+        early = gather::buffer(length.unwrap_or(0));
+        intake.decode(|data| early.extend_from_slice(data))?;
+    }
     if intake.upload == Upload::Complete {
-        return Ok(early.into());
+        return Ok(gather::finish(early).into());
     }
     intake.owes_continue = head.expects_continue;
     let incoming = Incoming { link: Some(Rc::clone(link)), early, timer: Timer::new() };
