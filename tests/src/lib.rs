@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 pub use certificates::{Authority, Certificate};
 #[cfg(feature = "mysql")]
 pub use mysql_server::{Flavor, MySqlServer};
-pub use process::{Process, example};
+pub use process::{Process, example, socket_calls};
 pub use redis::RedisServer;
 use socket2::{Domain, Socket, Type};
 

@@ -22,6 +22,26 @@ pub fn example(name: &str) -> Command {
     Command::new(path)
 }
 
+/// Runs `test`, of this same program, under strace. Returns its calls that wait for readiness, or
+/// that read from or write to a socket.
+pub fn socket_calls(test: &str, backend: &str) -> Vec<String> {
+    let trace = tempfile::NamedTempFile::new().unwrap();
+    let output = Command::new("strace")
+        .args(["--follow-forks", "--decode-fds", "--trace=/^(epoll|recv|send|read|write)", "-o"])
+        .args([trace.path(), &std::env::current_exe().unwrap()])
+        .args(["--exact", test])
+        .env("CORERING_BACKEND", backend)
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+    let is_socket_io = |line: &&str| {
+        let call = line.split_whitespace().nth(1).unwrap_or_default();
+        ["epoll", "recv", "send"].iter().any(|name| call.starts_with(name))
+            || call.contains("<socket:")
+    };
+    std::fs::read_to_string(trace).unwrap().lines().filter(is_socket_io).map(Into::into).collect()
+}
+
 /// A running child, killed when dropped.
 #[derive(Debug)]
 pub struct Process {

@@ -17,6 +17,8 @@
 #![forbid(unsafe_code)]
 
 mod body;
+#[cfg(feature = "client")]
+pub mod client;
 #[cfg(any(feature = "serde", feature = "multipart"))]
 mod content;
 mod convert;

@@ -8,8 +8,8 @@ use serde::de::{Deserialize, DeserializeOwned};
 
 use crate::{Body, Error, IntoResponse, Request, Response, Result};
 
-const JSON: &str = "application/json";
-const FORM: &str = "application/x-www-form-urlencoded";
+pub(crate) const JSON: &str = "application/json";
+pub(crate) const FORM: &str = "application/x-www-form-urlencoded";
 
 /// Most replies fit, and the allocator still serves this size from its per-thread cache.
 const FIRST_JSON_BYTES: usize = 1024;
@@ -92,7 +92,7 @@ impl Response {
     }
 }
 
-fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+pub(crate) fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     // One check of the whole is cheaper than the parser's check of each string.
     let text = str::from_utf8(bytes).map_err(|error| Error::not_utf8("the JSON body", error))?;
     // Editors on Windows start a file with a byte order mark, which RFC 8259 lets a parser ignore.

@@ -1,9 +1,7 @@
 //! On io_uring, the clients leave all their I/O to the ring.
 
-use std::process::Command;
-
 use corering::net::{TcpListener, TcpStream, UdpSocket, dns};
-use corering_tests::run;
+use corering_tests::{run, socket_calls};
 
 use crate::asking;
 use crate::name_server::NameServer;
@@ -35,28 +33,10 @@ fn tcp_udp_and_dns_clients_work_by_name() {
     });
 }
 
-/// The calls of the test above that wait for readiness, or that read from or write to a socket.
-fn traced_on(backend: &str) -> Vec<String> {
-    let trace = tempfile::NamedTempFile::new().unwrap();
-    let output = Command::new("strace")
-        .args(["--follow-forks", "--decode-fds", "--trace=/^(epoll|recv|send|read|write)", "-o"])
-        .args([trace.path(), &std::env::current_exe().unwrap()])
-        .args(["--exact", "system_calls::tcp_udp_and_dns_clients_work_by_name"])
-        .env("CORERING_BACKEND", backend)
-        .output()
-        .unwrap();
-    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
-    let is_socket_io = |line: &&str| {
-        let call = line.split_whitespace().nth(1).unwrap_or_default();
-        ["epoll", "recv", "send"].iter().any(|name| call.starts_with(name))
-            || call.contains("<socket:")
-    };
-    std::fs::read_to_string(trace).unwrap().lines().filter(is_socket_io).map(Into::into).collect()
-}
-
 #[test]
 fn on_io_uring_strace_shows_no_epoll_receive_or_send() {
-    assert_eq!(traced_on("uring"), [""; 0]);
-    let on_epoll = traced_on("epoll").concat();
+    let test = "system_calls::tcp_udp_and_dns_clients_work_by_name";
+    assert_eq!(socket_calls(test, "uring"), [""; 0]);
+    let on_epoll = socket_calls(test, "epoll").concat();
     assert!(["epoll_", "recvfrom", "sendmsg", "sendto"].iter().all(|call| on_epoll.contains(call)));
 }

@@ -1,6 +1,6 @@
-//! Writing the head of a response.
+//! Writing the head of a response or a request.
 
-use http::StatusCode;
+use http::{Method, StatusCode};
 
 use super::Framing;
 use super::grammar::is_word;
@@ -44,14 +44,7 @@ pub fn encode_response_head(
         out.extend_from_slice(content_type.as_bytes());
     }
     let has_date = headers.has_buffered() && encode_fields(out, headers);
-    match framing {
-        Framing::Length(length) => {
-            out.extend_from_slice(b"\r\ncontent-length: ");
-            out.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
-        }
-        Framing::Chunked => out.extend_from_slice(b"\r\ntransfer-encoding: chunked"),
-        Framing::None | Framing::UntilClose => {}
-    }
+    encode_framing(out, framing);
     match persistence {
         Persistence::Implied => {}
         Persistence::KeepAlive => out.extend_from_slice(b"\r\nconnection: keep-alive"),
@@ -64,6 +57,56 @@ pub fn encode_response_head(
     out.extend_from_slice(b"\r\n\r\n");
 }
 
+/// Appends the head of a request.
+///
+/// Each of the `usual` fields is written unless `headers` has one of its name. They and `target`
+/// are not checked. `framing` alone decides `Content-Length` and `Transfer-Encoding`.
+#[inline]
+pub fn encode_request_head<'a>(
+    out: &mut Vec<u8>,
+    method: &Method,
+    target: &str,
+    usual: impl Iterator<Item = (&'a str, &'a [u8])>,
+    headers: &Headers,
+    framing: Framing,
+) {
+    for part in [method.as_str(), " ", target, " HTTP/1.1"] {
+        out.extend_from_slice(part.as_bytes());
+    }
+    for (name, value) in usual.filter(|(name, _)| headers.get(name).is_none()) {
+        encode_field(out, name.as_bytes(), value);
+    }
+    for (name, value) in headers.iter().filter(|(name, _)| !is_framing(name.as_bytes())) {
+        encode_field(out, name.as_bytes(), value);
+    }
+    encode_framing(out, framing);
+    out.extend_from_slice(b"\r\n\r\n");
+}
+
+#[inline(always)]
+fn encode_framing(out: &mut Vec<u8>, framing: Framing) {
+    match framing {
+        Framing::Length(length) => {
+            out.extend_from_slice(b"\r\ncontent-length: ");
+            out.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
+        }
+        Framing::Chunked => out.extend_from_slice(b"\r\ntransfer-encoding: chunked"),
+        Framing::None | Framing::UntilClose => {}
+    }
+}
+
+#[inline(always)]
+fn is_framing(name: &[u8]) -> bool {
+    is_word(name, b"content-length") || is_word(name, b"transfer-encoding")
+}
+
+#[inline(always)]
+fn encode_field(out: &mut Vec<u8>, name: &[u8], value: &[u8]) {
+    for part in [b"\r\n", name, b": ", value] {
+        out.extend_from_slice(part);
+    }
+}
+
 fn encode_status(out: &mut Vec<u8>, status: StatusCode) {
     for part in ["HTTP/1.1 ", status.as_str(), " ", status.canonical_reason().unwrap_or("")] {
         out.extend_from_slice(part.as_bytes());
@@ -74,14 +117,9 @@ fn encode_status(out: &mut Vec<u8>, status: StatusCode) {
 fn encode_fields(out: &mut Vec<u8>, headers: &Headers) -> bool {
     let mut has_date = false;
     for (name, value) in headers.buffered() {
-        let is_ours = is_word(name, b"content-length")
-            || is_word(name, b"transfer-encoding")
-            || is_word(name, b"connection");
-        if !is_ours {
+        if !is_framing(name) && !is_word(name, b"connection") {
             has_date |= is_word(name, b"date");
-            for part in [b"\r\n", name, b": ", value] {
-                out.extend_from_slice(part);
-            }
+            encode_field(out, name, value);
         }
     }
     has_date

@@ -36,7 +36,7 @@ pub(crate) mod words;
 
 pub use body::BodyDecoder;
 pub use chunked::{LAST_CHUNK, encode_chunk, encode_chunk_size};
-pub use encode::{DATE_BYTES, Persistence, encode_response_head};
+pub use encode::{DATE_BYTES, Persistence, encode_request_head, encode_response_head};
 pub use error::ProtocolError;
 pub use framing::Framing;
 pub use head::{HeadLimits, HeadParser};
