@@ -34,7 +34,7 @@ fn start(mut command: Command, mysql_url: &str, redis: &RedisServer) -> (Process
 fn pages_come_from_the_cache_until_they_change_or_it_fails() {
     let (server, mut redis) = (server(), RedisServer::start());
     let url = run(server.database("pages"));
-    let (_service, address) = start(example("cached_pages"), &url, &redis);
+    let (service, address) = start(example("cached_pages"), &url, &redis);
     assert!(curl(address, 1, None).ends_with(" 404"));
     for text in ["first", "it's 🦀"] {
         assert_eq!(curl(address, 1, Some(text)), " 204");
@@ -44,6 +44,13 @@ fn pages_come_from_the_cache_until_they_change_or_it_fails() {
     assert_eq!(curl(address, 1, None), "it's 🦀 200");
     redis.kill();
     assert_eq!(curl(address, 1, None), "behind its back 200");
+
+    // `?` on either client's error: the caller learns nothing, and the log has the place and cause.
+    assert_eq!(curl(address, 1, Some("text")), "internal server error\n 500");
+    assert!(service.line("an HTTP request failed").contains("cached_pages.rs"));
+    run(sql(&client(&url, ""), "DROP TABLE pages"));
+    assert_eq!(curl(address, 1, None), "internal server error\n 500");
+    assert!(service.line("an HTTP request failed").contains("doesn't exist"));
 }
 
 /// The calls of the service that wait for sockets or move their bytes.

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use corering::http::{Body, Limits, Request, Response, Router};
+use corering::http::{Body, Limits, Next, Request, Response, Router};
 use corering::net::{TcpListener, TcpStream};
 use corering::server::Service;
 use corering::{spawn, yield_now};
@@ -16,12 +16,15 @@ use crate::{ALLOCATIONS, HEAP_BYTES, alone, descriptors};
 async fn serve() -> impl AsyncFn() -> TcpStream {
     let mut limits = Limits::default();
     limits.half_close_timeout = Duration::from_millis(1);
+    let pass = async |request, next: Next| next.run(request).await;
+    let wrapped = Router::new().layer(pass).layer(pass).state(1).get("/{name}", async |_| "ok");
     let router = Router::new()
         .limits(limits)
         .get("/plain", async |_| "ok")
         .get("/named/{name}", async |request: Request| {
             Response::new("ok").with_header("name", request.param("name")?)
         })
+        .nest("/wrapped", wrapped)
         .get("/waits", async |_| {
             yield_now().await;
             "ok"
@@ -62,7 +65,7 @@ fn a_request_allocates_nothing_unless_its_handler_waits() {
     run(async {
         let connect = serve().await;
         let mut client = connect().await;
-        for (path, expected) in [("/plain", 0), ("/named/a", 0), ("/waits", 1)] {
+        for (path, expected) in [("/plain", 0), ("/named/a", 0), ("/wrapped/a", 0), ("/waits", 1)] {
             let request = format!("GET {path} HTTP/1.1\r\nHost: test\r\n\r\n");
             let mut per_request = async || {
                 let before = ALLOCATIONS.get();

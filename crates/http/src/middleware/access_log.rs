@@ -129,7 +129,7 @@ impl Line {
             target: TARGET,
             peer = self.peer.map(tracing::field::display),
             method = %self.method,
-            path = %self.path.escape_debug(),
+            path = ?self.path,
             status = self.status.as_u16(),
             bytes = self.bytes,
             micros = self.took.as_micros() as u64,

@@ -17,7 +17,7 @@ fn decode<'a>(
 }
 
 /// A body, and its chunked form in any of the spellings that are allowed.
-fn generate_chunked(rng: &mut Rng) -> (Vec<u8>, Vec<u8>) {
+pub(crate) fn generate_chunked(rng: &mut Rng) -> (Vec<u8>, Vec<u8>) {
     let (mut body, mut wire) = (Vec::new(), Vec::new());
     for _ in 0..rng.usize(0..5) {
         let data = noise(rng, 40);

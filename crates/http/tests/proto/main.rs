@@ -1,6 +1,7 @@
 //! The wire protocol, in memory: examples from RFC 9112, and seeded messages split at every byte.
 
 mod bodies;
+mod like_hyper;
 mod requests;
 mod responses;
 

@@ -1,5 +1,7 @@
 //! The server on real sockets, spoken to byte by byte.
 
+#[cfg(all(feature = "cookies", feature = "gzip", feature = "multipart", feature = "serde"))]
+mod api;
 mod client;
 mod endings;
 mod example;
