@@ -4,31 +4,49 @@ use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::ops::Range;
 
+use bench_kit::api;
 use bench_kit::plaintext::{BODY, CONTENT_TYPE, REQUEST};
 
 use crate::exchange::Exchange;
 
-/// Makes one request, and builds an exchange of `depth` from it if the reply is right.
+/// The plaintext exchange.
 pub(crate) fn probe(address: SocketAddr, depth: usize, close: bool) -> io::Result<Exchange> {
     let request = if close { REQUEST.replace("keep-alive", "close") } else { REQUEST.to_owned() };
+    learn(address, &request, &[("content-type", CONTENT_TYPE)], BODY, depth)
+}
+
+/// A `PUT` or a `GET` of the JSON API.
+pub(crate) fn probe_api(address: SocketAddr, depth: usize, is_put: bool) -> io::Result<Exchange> {
+    let fields = [("content-type", "application/json"), (api::REQUEST_ID, api::ID)];
+    learn(address, &api::request(is_put), &fields, &api::reply(), depth)
+}
+
+/// Makes one request, and builds an exchange of `depth` from it if the reply is right.
+fn learn(
+    address: SocketAddr,
+    request: &str,
+    fields: &[(&str, &str)],
+    body: &str,
+    depth: usize,
+) -> io::Result<Exchange> {
     let mut stream = crate::connect(address)?;
     stream.write_all(request.as_bytes())?;
     let mut reply = Vec::new();
     let mut chunk = [0; 1024];
-    while !reply.ends_with(BODY.as_bytes()) {
+    while !reply.ends_with(body.as_bytes()) {
         match stream.read(&mut chunk) {
             Ok(count @ 1..) => reply.extend_from_slice(&chunk[..count]),
             _ => break,
         }
     }
-    let date = date_in_right_reply(&reply).ok_or_else(|| {
-        io::Error::other(format!("not the plaintext reply: \"{}\"", reply.escape_ascii()))
+    let date = date_in_right_reply(&reply, fields, body).ok_or_else(|| {
+        io::Error::other(format!("not the agreed reply: \"{}\"", reply.escape_ascii()))
     })?;
     Ok(Exchange::repeated(request.as_bytes(), &reply, date, depth))
 }
 
 /// Where the date is, if `reply` has the agreed status, headers and body.
-fn date_in_right_reply(reply: &[u8]) -> Option<Range<usize>> {
+fn date_in_right_reply(reply: &[u8], fields: &[(&str, &str)], body: &str) -> Option<Range<usize>> {
     let mut headers = [httparse::EMPTY_HEADER; 8];
     let mut response = httparse::Response::new(&mut headers);
     let httparse::Status::Complete(head_bytes) = response.parse(reply).ok()? else { return None };
@@ -39,10 +57,10 @@ fn date_in_right_reply(reply: &[u8]) -> Option<Range<usize>> {
     // may_minihttp cannot leave out `Server`, and `Connection` answers a request to close.
     let optional = ["server", "connection"].into_iter().filter_map(value).count();
     let right = response.code == Some(200)
-        && response.headers.len() == 3 + optional
-        && value("content-type")? == CONTENT_TYPE.as_bytes()
-        && value("content-length")? == BODY.len().to_string().as_bytes()
-        && &reply[head_bytes..] == BODY.as_bytes();
+        && response.headers.len() == 2 + fields.len() + optional
+        && fields.iter().all(|(name, agreed)| value(name) == Some(agreed.as_bytes()))
+        && value("content-length")? == body.len().to_string().as_bytes()
+        && &reply[head_bytes..] == body.as_bytes();
     let date = value("date")?;
     let start = date.as_ptr().addr() - reply.as_ptr().addr();
     right.then_some(start..start + date.len())
@@ -58,7 +76,10 @@ mod tests {
             "HTTP/1.1 200 OK\r\nDate: today\r\nContent-Type: {CONTENT_TYPE}\r\n\
              Content-Length: 13\r\n\r\n{BODY}"
         );
-        assert_eq!(&reply[date_in_right_reply(reply.as_bytes()).unwrap()], "today");
+        let date_in = |reply: &str| {
+            date_in_right_reply(reply.as_bytes(), &[("content-type", CONTENT_TYPE)], BODY)
+        };
+        assert_eq!(&reply[date_in(&reply).unwrap()], "today");
         for (right, wrong) in [
             ("200", "404"),
             ("Date: today\r\n", ""),
@@ -67,7 +88,7 @@ mod tests {
             ("13", "14"),
             ("World", "world"),
         ] {
-            assert_eq!(date_in_right_reply(reply.replace(right, wrong).as_bytes()), None);
+            assert_eq!(date_in(&reply.replace(right, wrong)), None);
         }
     }
 }

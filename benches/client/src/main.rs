@@ -5,6 +5,7 @@
 //! - `PATTERN` is `tcp` (connections stay open), `reconnect` (the server closes each after one
 //!   exchange), `udp`, or `idle` (one exchange on each, then silence).
 //! - `PROTOCOL AMOUNT` is `memcached PIPELINE_DEPTH`, `echo BYTES` or `http PIPELINE_DEPTH`.
+//!   `api-get` and `api-put` are like `http`, for the JSON API.
 
 mod exchange;
 mod http;
@@ -43,9 +44,15 @@ fn run() -> io::Result<()> {
     let amount = argument(5, "a size or a pipeline depth");
     let exchange = match argument::<String>(4, "a protocol").as_str() {
         "echo" => Exchange::echo(amount),
+        "api-get" => http::probe_api(address, amount, false)?,
+        "api-put" => http::probe_api(address, amount, true)?,
         "http" => http::probe(address, amount, pattern == "reconnect")?,
         "memcached" => memcached::fill(address, amount)?,
-        _ => return Err(io::Error::other("the protocol must be memcached, echo or http")),
+        _ => {
+            return Err(io::Error::other(
+                "the protocol must be memcached, echo, http, api-get or api-put",
+            ));
+        }
     };
     match pattern.as_str() {
         "tcp" => load::run(Pattern::Tcp, address, connections, exchange),

@@ -1,5 +1,6 @@
 //! What every benchmark program shares, so that contestants differ only in what is measured.
 
+pub mod api;
 pub mod mysql;
 pub mod plaintext;
 pub mod redis;
