@@ -23,7 +23,7 @@ impl Request {
 
 impl Response {
     /// Adds a `Set-Cookie` field. Unless the cookie says otherwise, it has `Path=/`, `HttpOnly` and
-    /// `SameSite=Lax`.
+    /// `SameSite=Lax`. A path or a domain is cut at its first `;` or control character.
     ///
     /// ```
     /// use corering_http::{Cookie, IntoResponse, Redirect, Router};
@@ -36,19 +36,12 @@ impl Response {
     /// ```
     ///
     /// # Errors
-    /// An internal error if the name is empty, or the path or the domain has a `;` or a control
-    /// character.
+    /// An internal error if the name is empty.
     #[track_caller]
     pub fn with_cookie<'a>(mut self, cookie: impl Into<Cookie<'a>>) -> Result<Self> {
         let mut cookie = cookie.into();
         if cookie.name().is_empty() {
             return Err(Error::internal("a cookie has no name"));
-        }
-        if [cookie.path(), cookie.domain()].into_iter().flatten().any(|text| text.contains(';')) {
-            let name = cookie.name();
-            return Err(Error::internal(format!(
-                "the path or domain of the cookie {name} has a ;"
-            )));
         }
         if cookie.path().is_none() {
             cookie.set_path("/");

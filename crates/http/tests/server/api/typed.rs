@@ -120,10 +120,10 @@ fn a_cookie_keeps_its_own_attributes_unless_they_would_add_others() {
     let set = fields(&response, "set-cookie");
     assert_eq!(set[0], "a=1; SameSite=None; Secure; Path=/x");
     assert!(set[1].starts_with("b=; HttpOnly; SameSite=Lax; Path=/; Max-Age=0"), "{set:?}");
-    let cookie = || Cookie::build(("a", "1"));
-    for bad in [cookie().path("/; Domain=x"), cookie().domain("x\r\na: b"), Cookie::build("")] {
-        assert!(Response::default().with_cookie(bad).is_err());
-    }
+    let sly = Cookie::build(("a", "1")).path("/x; Secure").domain("y\r\na: b");
+    let set = fields(&Response::default().with_cookie(sly).unwrap(), "set-cookie");
+    assert_eq!(set, ["a=1; HttpOnly; SameSite=Lax; Path=/x; Domain=y"]);
+    assert!(Response::default().with_cookie(("", "1")).is_err());
 }
 
 #[test]
