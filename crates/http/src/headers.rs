@@ -44,7 +44,15 @@ impl Headers {
 
     /// The first value of the field `name`.
     pub fn get(&self, name: &str) -> Option<&[u8]> {
-        self.get_all(name).next()
+        if let Some(preset) = self.content_type
+            && is_same_name(b"content-type", name)
+        {
+            return Some(preset.as_bytes());
+        }
+        let is_it = |span: &&Span| {
+            span.name_bytes == name.len() && is_same_name(span.name(&self.bytes), name)
+        };
+        Some(self.spans.iter().find(is_it)?.value(&self.bytes))
     }
 
     /// The first value of the field `name`, if it is UTF-8.
@@ -54,7 +62,7 @@ impl Headers {
 
     /// Every value of the field `name`.
     pub fn get_all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        let named = move |(found, _): &(&[u8], _)| found.eq_ignore_ascii_case(name.as_bytes());
+        let named = move |(found, _): &(&[u8], _)| is_same_name(found, name);
         self.raw().filter(named).map(|(_, value)| value)
     }
 
@@ -87,7 +95,7 @@ impl Headers {
 
     /// Removes every value of the field `name`.
     pub fn remove(&mut self, name: &str) {
-        self.retain(|found| !found.eq_ignore_ascii_case(name.as_bytes()));
+        self.retain(|found| !is_same_name(found, name));
     }
 
     /// Removes the fields whose names `keep` refuses.
@@ -165,6 +173,16 @@ impl fmt::Debug for Headers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.iter().map(|(name, _)| name)).finish()
     }
+}
+
+/// Most bytes are equal as they are, and `eq_ignore_ascii_case` would fold each of them twice.
+#[inline]
+fn is_same_name(found: &[u8], name: &str) -> bool {
+    found.len() == name.len()
+        && found
+            .iter()
+            .zip(name.as_bytes())
+            .all(|(a, b)| a == b || (a ^ b == 0x20 && a.is_ascii_alphabetic()))
 }
 
 fn check(name: &str, value: &[u8]) -> Result<(), InvalidHeader> {

@@ -1,8 +1,8 @@
 //! The path parameters of one request, decoded into a buffer that is used again.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use http::StatusCode;
 use percent_encoding::percent_decode_str;
 
 use crate::{Error, Result};
@@ -29,9 +29,12 @@ impl Params {
     }
 
     fn push(&mut self, name: &str, encoded: &str) -> Result<()> {
-        let value = percent_decode_str(encoded).decode_utf8().map_err(|_| {
-            Error::new(StatusCode::BAD_REQUEST, format!("the path parameter {name} is not UTF-8"))
-        })?;
+        let mut value = Cow::Borrowed(encoded);
+        if encoded.bytes().any(|byte| byte == b'%') {
+            value = percent_decode_str(encoded).decode_utf8().map_err(|_| {
+                Error::bad_request(format!("the path parameter {name} is not UTF-8"))
+            })?;
+        }
         self.spans.push([name, &value].map(|part| {
             self.text.push_str(part);
             self.text.len() - part.len()..self.text.len()
