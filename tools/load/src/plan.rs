@@ -94,7 +94,7 @@ impl Plan {
     }
 
     pub(crate) fn own_threads(&self) -> usize {
-        let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+        let cpus = corering_runtime::workers::usable_cpus();
         let usual = if self.cpus.is_empty() { cpus.min(2) } else { self.cpus.len() };
         self.threads.unwrap_or(usual).min(self.own_connections())
     }

@@ -80,14 +80,14 @@ fn the_gate_tells_a_pass_from_a_regression_and_refuses_unlike_runs() {
         Tool::new(),
         HttpMock::start(|_, request| Answer::After(request[5..8].parse().unwrap(), OK)),
     );
-    let slow = HttpMock::start(|_, _| Answer::After(900, OK));
+    let slow = HttpMock::start(|_, _| Answer::After(1800, OK));
     let runs = |name: &str, url: &str| {
         format!(
             "mkdir {name}; for n in 1 2 3 4; do corering load -n1 -c1 -T20 {url} --out {name}/$n.json --hlog {name}/$n.hlog & done; wait"
         )
     };
-    tool.run(&runs("base", &format!("{}200", mock.url)));
-    tool.run(&runs("new", &format!("{}200", slow.url)));
+    tool.run(&runs("base", &format!("{}400", mock.url)));
+    tool.run(&runs("new", &format!("{}400", slow.url)));
     tool.run("corering compare base new --require 'p99<+10%'")
         .exits(1)
         .says("REGRESSION")

@@ -101,6 +101,22 @@ fn a_generator_short_of_cpu_says_so_and_spoils_comparisons() {
 }
 
 #[test]
+fn threads_are_unpinned_unless_cpus_are_given() {
+    let allowed = std::fs::read_to_string("/proc/self/status").unwrap();
+    let allowed = allowed.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap();
+    let cpu = corering::workers::allowed_cpus()[0].to_string();
+    for (option, expected) in [(String::new(), allowed.trim()), (format!("--cpus {cpu}"), &cpu)] {
+        let (tool, mock) = (Tool::new(), HttpMock::healthy());
+        let load = Process::start(
+            &mut tool.shell(&format!("exec corering load -t2 -R100 -d60 {option} {}", mock.url)),
+        );
+        wait_until("the run is under way", || mock.count() > 0);
+        let masks = load.of_threads("status", "Cpus_allowed_list:");
+        assert!(masks.len() >= 3 && masks.iter().all(|mask| mask == expected), "{masks:?}");
+    }
+}
+
+#[test]
 fn memory_is_flat_from_100_000_to_10_million_requests() {
     let answered = Arc::new(AtomicUsize::new(0));
     let counter = answered.clone();

@@ -28,7 +28,7 @@ fn a_silent_server_gives_timeouts_and_a_failing_exit() {
 
 #[test]
 fn a_timeout_does_not_fail_the_requests_pipelined_behind_it() {
-    let mock = HttpMock::start(|number, _| Answer::After(if number == 0 { 1600 } else { 0 }, OK));
+    let mock = HttpMock::start(|number, _| Answer::After(if number == 0 { 1950 } else { 0 }, OK));
     let (_, run) = Tool::new().load(&format!("-n2 -R1 -c1 --pipeline 2 -T1.5 {}", mock.url));
     assert_eq!(run.outcomes(), [1, 0, 1, 0, 0]);
     assert_eq!(run.number("/stray"), 1, "the late reply is not taken for the next request's");

@@ -20,13 +20,16 @@ use crate::goal::{Goal, Metric};
 use crate::monitor::{Monitor, Progress};
 use crate::plan::{Arrivals, Plan, Rate};
 use crate::run::{Run, Served, write_atomically};
-use crate::units::{show_rate, to_unix};
+use crate::units::{rounded, show_rate, to_unix};
 use crate::{Error, Workload};
 
 /// epoll is the base of the comparisons.
 const BACKENDS: [Backend; 2] = [Backend::Epoll, Backend::Uring];
 /// The shared rate, as a share of the lower peak.
-const SHARED_RATE: f64 = 0.25;
+const SHARED_RATE: f64 = 0.5;
+/// But no more than this for each generator thread. Waking for every request kept a thread 46%
+/// busy at 10,000/s and 90% busy at 58,000/s, in a virtual machine.
+const PACED_BY_A_THREAD: f64 = 20_000.0;
 
 /// Runs a server on both backends, chosen through `CORERING_BACKEND`: first in a closed loop for
 /// its peak, then at one shared rate for its latency.
@@ -116,10 +119,9 @@ impl Contest {
             .iter()
             .filter_map(|group| group.typical(Metric::Rate))
             .fold(f64::MAX, f64::min);
-        let rate = self
-            .plan
-            .rate
-            .unwrap_or(Rate::steady(crate::units::rounded((lower * SHARED_RATE).max(1.0), 2)));
+        let usual =
+            (lower * SHARED_RATE).clamp(1.0, PACED_BY_A_THREAD * paced.own_threads() as f64);
+        let rate = self.plan.rate.unwrap_or(Rate::steady(rounded(usual, 2)));
         let latency = running.phase("latency", &Plan { rate: Some(rate), ..paced.clone() })?;
         Ok(Standings::new(peak, latency, &running.server_cpus, &paced))
     }

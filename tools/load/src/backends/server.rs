@@ -16,7 +16,7 @@ use rustix::process::{
 
 use super::inspect;
 use crate::Error;
-use crate::engine::{backend_name, pin};
+use crate::engine::{Confined, backend_name};
 use crate::error::refuse;
 use crate::monitor::{HEARTBEAT, Monitor};
 
@@ -76,7 +76,7 @@ impl Server {
             .map_err(|cause| Error::in_file("/bin/sh".as_ref(), cause))?;
         let others = inspect::descendants(&[]);
         let spawn = || {
-            pin(cpus)?;
+            let _confined = Confined::to(cpus)?;
             Command::new(&words[0])
                 .args(&words[1..])
                 .env("CORERING_BACKEND", backend_name(backend))
@@ -86,9 +86,7 @@ impl Server {
                 .process_group(0)
                 .spawn()
         };
-        match std::thread::scope(|scope| scope.spawn(spawn).join())
-            .expect("spawning does not panic")
-        {
+        match spawn() {
             Ok(command) => {
                 let told = watchdog.stdin.as_mut().map(|input| {
                     io::Write::write_all(input, format!("{}\n", command.id()).as_bytes())

@@ -19,7 +19,7 @@ use std::{fmt, io, thread};
 use corering_runtime::workers::allowed_cpus;
 use corering_runtime::{Backend, Builder, Runtime};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustix::thread::{CpuSet, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use self::collector::Collector;
 use self::lane::Job;
@@ -72,6 +72,11 @@ impl Workload {
         let start_at = wait_for_start(plan, monitor)?;
         let (targets, threads): (Arc<[Target]>, _) =
             (self.description.targets.as_slice().into(), plan.own_threads());
+        // The collector is part of the generator, and must keep off the server's CPUs too.
+        let _confined = (!plan.cpus.is_empty())
+            .then(|| Confined::to(&plan.cpus))
+            .transpose()
+            .map_err(Error::usage)?;
         let (out, messages) = mpsc::channel();
         let mut run = thread::scope(|scope| {
             let mut starters = Vec::new();
@@ -153,16 +158,17 @@ impl Workload {
     fn lane(&self, job: Job, backend: Backend) {
         let cpu = job.plan.cpus.iter().cycle().nth(job.thread);
         let prepare = || {
-            cpu.map_or(Ok(()), |&cpu| pin(&[cpu]))?;
+            let confined = cpu.map(|&cpu| Confined::to(&[cpu])).transpose()?;
             // The kernel's usual 50 µs of slack on timers would be half of all send lag.
             rustix::thread::set_current_timer_slack(Some(std::num::NonZeroU64::MIN))?;
             Builder::new()
                 .force_backend(Some(backend))
                 .drain_timeout(Duration::from_millis(100))
                 .build()
+                .map(|runtime| (runtime, confined))
         };
         match prepare() {
-            Ok(runtime) => (self.run_lane)(&runtime, job),
+            Ok((runtime, _confined)) => (self.run_lane)(&runtime, job),
             Err(cause) => _ = job.out.send(Message::Broken(cause)),
         }
     }
@@ -244,11 +250,24 @@ pub(crate) fn check_cpus(cpus: &[usize]) -> Result<(), Error> {
     }
 }
 
-/// Keeps the calling thread, and the processes that it starts, to these CPUs.
-pub(crate) fn pin(cpus: &[usize]) -> io::Result<()> {
-    let mut set = CpuSet::new();
-    cpus.iter().for_each(|&cpu| set.set(cpu));
-    Ok(sched_setaffinity(None, &set)?)
+/// Keeps the calling thread, and the threads and processes that it starts, to some CPUs until it
+/// is dropped.
+pub(crate) struct Confined(CpuSet);
+
+impl Confined {
+    pub(crate) fn to(cpus: &[usize]) -> io::Result<Self> {
+        let before = sched_getaffinity(None)?;
+        let mut set = CpuSet::new();
+        cpus.iter().for_each(|&cpu| set.set(cpu));
+        sched_setaffinity(None, &set)?;
+        Ok(Self(before))
+    }
+}
+
+impl Drop for Confined {
+    fn drop(&mut self) {
+        let _ = sched_setaffinity(None, &self.0);
+    }
 }
 
 /// Waits until it is time to connect, and returns the moment to begin.
