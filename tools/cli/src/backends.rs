@@ -28,9 +28,9 @@ Examples:
 pub(crate) struct Backends {
     /// Your server, which takes its backend from CORERING_BACKEND [default: the built-in one]
     #[arg(last = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
+    server: Vec<OsString>,
     /// Where your server listens, and what to ask of it
-    #[arg(long, requires = "command", conflicts_with = "targets")]
+    #[arg(long, requires = "server", conflicts_with = "targets")]
     url: Option<String>,
     /// How often to measure each backend, in each of the two phases
     #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u16).range(1..1000))]
@@ -75,10 +75,10 @@ impl Backends {
         plan.warmup = self.shape.warmup.unwrap_or(Duration::from_millis(400));
         plan.duration = plan.duration.or(plan.requests.is_none().then_some(Duration::from_secs(2)));
         let (command, url) =
-            match (self.command.is_empty(), self.url.is_some() || self.request.targets.is_some()) {
+            match (self.server.is_empty(), self.url.is_some() || self.request.targets.is_some()) {
                 (true, false) => built_in_server()
                     .map_err(|cause| Error::Usage(format!("cannot start a server: {cause}")))?,
-                (false, true) => (self.command.clone(), self.url.clone()),
+                (false, true) => (self.server.clone(), self.url.clone()),
                 _ => {
                     return Err(Error::Usage(
                         "your own server needs both --url (or --targets) and '-- COMMAND'".into(),
