@@ -51,6 +51,6 @@ pub use doorbell::Doorbell;
 pub use driver::{Driver, Wait};
 pub use file::{FileJob, FileOp, FileStat};
 pub use listener::Listener;
-pub use process::set_child_affinity;
+pub use process::{is_sigpipe_ignored, set_child_affinity};
 pub use stream::{Reader, Writer};
 pub use watched::{Interest, Watched};

@@ -1,4 +1,4 @@
-//! The one step between fork and exec that workers need.
+//! What safe code needs of the process: a child's CPUs, and the fate of a signal.
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -9,4 +9,14 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 pub fn set_child_affinity(command: &mut Command, cpus: CpuSet) {
     // SAFETY: the closure makes one system call and allocates nothing, so it is safe after fork.
     unsafe { command.pre_exec(move || Ok(sched_setaffinity(None, &cpus)?)) };
+}
+
+/// Whether the process ignores `SIGPIPE`, as a Rust program does unless it asks otherwise.
+pub fn is_sigpipe_ignored() -> bool {
+    // SAFETY: zero is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGPIPE, std::ptr::null(), &raw mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
+    }
 }

@@ -33,6 +33,11 @@ pub(crate) enum Whole {
 
 /// Where the chunks of a streamed body come from.
 pub(crate) trait Source {
+    /// Itself, if it is a static file, whose bytes a connection can send without reading them.
+    fn as_download(self: Pin<&mut Self>) -> Option<&mut crate::files::Download> {
+        None
+    }
+
     fn poll_chunk(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes>>>;
 
     /// Appends the next chunk to `out`. A source that must copy anyway can save a copy here.

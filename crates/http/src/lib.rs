@@ -25,6 +25,7 @@ mod convert;
 #[cfg(feature = "cookies")]
 mod cookies;
 mod error;
+mod files;
 mod free_list;
 mod gather;
 #[cfg(feature = "gzip")]
@@ -53,6 +54,7 @@ pub use bytes::Bytes;
 #[cfg(feature = "cookies")]
 pub use cookie::{self, Cookie, SameSite};
 pub use error::{Error, Result};
+pub use files::Files;
 pub use headers::{Headers, InvalidHeader};
 pub use http::{Method, StatusCode, Version};
 pub use limits::Limits;

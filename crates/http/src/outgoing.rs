@@ -8,6 +8,8 @@ use bytes::Bytes;
 use corering_net::WriteHalf;
 use futures_core::Stream;
 
+use crate::body::Kind;
+use crate::files::Download;
 use crate::proto::{Framing, LAST_CHUNK, encode_chunk, encode_chunk_size};
 use crate::{Body, Error, Result};
 
@@ -77,6 +79,16 @@ impl Outgoing {
             Err(error) => return Ok(Progress::Failed(error)),
         }
         Ok(Progress::More)
+    }
+
+    /// The body and the count of its unsent bytes, if it is a file that has all its chunks queued.
+    pub(crate) fn download(&mut self) -> Option<(&mut Download, &mut u64)> {
+        match (&mut self.body.0, &mut self.framing, &self.first) {
+            (Kind::Streamed { source, .. }, Framing::Length(left), None) => {
+                Some((source.as_mut().as_download()?, left))
+            }
+            _ => None,
+        }
     }
 
     /// Holds the stream to its declared length, so that no byte of it can pass for another message.

@@ -34,5 +34,6 @@ pub mod internal {
     pub use crate::runtime::{driver, set_drain_timeout, try_at_turn_end};
     pub use crate::sync::channel::block_thread_on;
     pub use crate::task::{panic_message, try_spawn};
+    pub use corering_driver::is_sigpipe_ignored;
     pub use tracing;
 }

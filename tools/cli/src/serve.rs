@@ -3,9 +3,12 @@
 mod routes;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use corering::Server;
+use corering::http::{Files, HttpService, Router};
+use corering::net::tls::{Acceptor, Identity};
 use corering::net::{TcpStream, UdpSocket, copy};
 use corering::server::{Running, Service, Setup, Socket, until_stopping};
 use corering::workers::CpuList;
@@ -30,6 +33,15 @@ pub(crate) struct Serve {
     /// The address to listen on; port 0 picks a free port
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: String,
+    /// Serve the files in this folder, in place of the built-in routes
+    #[arg(long = "static", value_name = "DIR")]
+    folder: Option<PathBuf>,
+    /// Serve HTTPS with this PEM certificate chain, which is read again when it changes
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM private key of --tls-cert
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     /// How many workers to start [default: one for each allowed CPU]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     workers: Option<u16>,
@@ -45,7 +57,13 @@ impl Serve {
     pub(crate) fn run(&self) -> io::Result<()> {
         let (scheme, running) = match self.protocol {
             Protocol::Http => {
-                ("http", self.start(Server::bind(&self.listen), async || Ok(routes::router()))?)
+                (if self.tls_cert.is_some() { "https" } else { "http" }, self.start_http()?)
+            }
+            _ if self.folder.is_some() || self.tls_cert.is_some() => {
+                return Err(io::Error::new(
+                    io::ErrorKind::InvalidInput,
+                    "--static and --tls-cert are for --protocol http",
+                ));
             }
             Protocol::Tcp => {
                 ("tcp", self.start(Server::bind(&self.listen), async || Ok(echo_stream))?)
@@ -65,6 +83,23 @@ impl Serve {
         io::stdout().write_all(banner.as_bytes())?;
         running.wait();
         Ok(())
+    }
+
+    fn start_http(&self) -> io::Result<Running> {
+        let acceptor = (self.tls_cert.as_ref().zip(self.tls_key.as_ref()))
+            .map(|(chain, key)| Acceptor::new(Identity::watch_pem_files(chain, key)?))
+            .transpose()?;
+        let folder = self.folder.clone();
+        self.start(Server::bind(&self.listen), async move || {
+            let router = match &folder {
+                Some(folder) => Router::new().files("/", Files::new(folder)?),
+                None => routes::router(),
+            };
+            Ok(match &acceptor {
+                Some(acceptor) => router.tls(acceptor),
+                None => HttpService::from(router),
+            })
+        })
     }
 
     fn start<S: Socket, T: Service<S>>(

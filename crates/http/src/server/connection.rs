@@ -239,6 +239,7 @@ impl<'a> Connection<'a> {
     fn poll_stream(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<State>> {
         loop {
             ready!(self.poll_room(cx))?;
+            ready!(self.poll_direct_send(cx))?;
             let State::Streaming(outgoing) = &mut self.state else {
                 unreachable!("it is streaming")
             };
@@ -265,6 +266,22 @@ impl<'a> Connection<'a> {
             }
             return Poll::Ready(Ok(State::Closed));
         }
+    }
+
+    /// Has the kernel send what the socket takes of a large file, once the outbox is empty.
+    fn poll_direct_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let writer = &self.link.writer;
+        if let State::Streaming(outgoing) = &mut self.state
+            && let Some((download, left)) = outgoing.download()
+            && download.wants_direct_send(writer)
+        {
+            if writer.poll_flush(cx)?.is_pending() {
+                return self.poll_stall(cx).map(Err);
+            }
+            self.timer.clear();
+            *left -= ready!(download.poll_send(cx, writer));
+        }
+        Poll::Ready(Ok(()))
     }
 
     fn poll_discard(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<State>> {

@@ -6,6 +6,7 @@ mod client;
 mod endings;
 mod example;
 mod exchanges;
+mod files;
 mod https;
 mod limits;
 mod over_tls;

@@ -6,6 +6,8 @@
 mod endings;
 #[path = "exchanges.rs"]
 mod exchanges;
+#[path = "files.rs"]
+mod files;
 #[path = "limits.rs"]
 mod limits;
 #[path = "routing.rs"]

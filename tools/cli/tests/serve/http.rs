@@ -16,14 +16,14 @@ fn start() -> (Process, String) {
 }
 
 #[track_caller]
-fn output(command: &mut Command) -> String {
+pub(crate) fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {output:?}");
     String::from_utf8(output.stdout).unwrap()
 }
 
 #[track_caller]
-fn curl(arguments: &[&str]) -> String {
+pub(crate) fn curl(arguments: &[&str]) -> String {
     output(Command::new("curl").args(["-qsS", "--noproxy", "*", "-m", "100"]).args(arguments))
 }
 

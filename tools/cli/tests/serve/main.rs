@@ -3,6 +3,7 @@
 mod backends;
 mod http;
 mod lifetime;
+mod site;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
