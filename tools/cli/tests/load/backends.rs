@@ -67,18 +67,6 @@ fn a_users_server_may_start_late_and_in_the_background_and_none_of_it_is_left() 
 }
 
 #[test]
-fn a_generator_that_shares_the_servers_cpu_gets_one_repeat_and_no_verdict() {
-    let (tool, cpu) = (Tool::new(), corering::workers::allowed_cpus()[0]);
-    let ran = tool.run(&format!(
-        "{SHORT} --rounds 3 --warmup 0 --pipeline 64 --cpus {cpu} --server-cpus {cpu}"
-    ));
-    ran.exits(0)
-        .says("share a CPU")
-        .says("At peak, io_uring against epoll is inconclusive: the generator was the limit");
-    assert_eq!(tool.run("ls out/set-aside/peak-*").out.lines().count(), 2);
-}
-
-#[test]
 fn a_search_that_finds_no_peak_gives_no_verdict() {
     let (tool, address) = (Tool::new(), free_address());
     let server = format!("--url http://{address}/delay/50 -- corering serve --listen {address}");

@@ -129,26 +129,15 @@ impl Contest {
 
 impl Running<'_> {
     fn phase(&self, phase: &str, plan: &Plan) -> Result<Comparison, Error> {
-        let rounds = self.contest.rounds;
-        let mut runs = [Vec::new(), Vec::new()];
-        // One hiccup of the generator would otherwise void the whole phase.
-        let mut repeats = rounds / 3;
-        for round in 1..=rounds {
-            let mut pair = self.pair(phase, plan, round)?;
-            while repeats > 0 && pair.iter().any(|run| run.generator_limit().is_some()) {
-                for (backend, run) in BACKENDS.into_iter().zip(&pair) {
-                    let name =
-                        format!("{phase}-{round:03}-{}-{repeats}.json", backend_name(backend));
-                    save(run, &self.contest.folder.join("set-aside"), &name)?;
-                }
-                self.monitor.report(Progress::Step(
-                    "The generator was the limit, so that round is repeated.",
-                ));
-                pair = self.pair(phase, plan, round)?;
-                repeats -= 1;
-            }
-            runs.iter_mut().zip(pair).for_each(|(runs, run)| runs.push(run));
-        }
+        let set_aside = |pair: &[Run; 2], repeat: usize| {
+            self.monitor
+                .report(Progress::Step("The generator was the limit, so that round is repeated."));
+            BACKENDS.into_iter().zip(pair).try_for_each(|(backend, run)| {
+                let name = format!("{phase}-{repeat}-{}.json", backend_name(backend));
+                save(run, &self.contest.folder.join("set-aside"), &name)
+            })
+        };
+        let runs = gather(self.contest.rounds, |round| self.pair(phase, plan, round), set_aside)?;
         let groups = BACKENDS
             .into_iter()
             .zip(runs)
@@ -234,6 +223,26 @@ impl Running<'_> {
     }
 }
 
+/// Each backend's runs from so many rounds. A few rounds may be repeated, since one hiccup of the
+/// generator would otherwise void them all.
+fn gather(
+    rounds: usize,
+    mut measure: impl FnMut(usize) -> Result<[Run; 2], Error>,
+    set_aside: impl Fn(&[Run; 2], usize) -> Result<(), Error>,
+) -> Result<[Vec<Run>; 2], Error> {
+    let (mut runs, mut repeats) = ([Vec::new(), Vec::new()], 0);
+    while runs[0].len() < rounds {
+        let pair = measure(runs[0].len() + 1)?;
+        if repeats < rounds / 3 && pair.iter().any(|run| run.generator_limit().is_some()) {
+            repeats += 1;
+            set_aside(&pair, repeats)?;
+        } else {
+            runs.iter_mut().zip(pair).for_each(|(runs, run)| runs.push(run));
+        }
+    }
+    Ok(runs)
+}
+
 fn save(run: &Run, folder: &Path, name: &str) -> Result<(), Error> {
     std::fs::create_dir_all(folder).map_err(|cause| Error::in_file(folder, cause))?;
     write_atomically(&folder.join(name), &run.to_json())
@@ -280,6 +289,20 @@ fn split_cpus(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_third_of_the_rounds_may_be_repeated_and_no_more() {
+        let mut measured = Vec::new();
+        let measure = |round| {
+            measured.push(round);
+            let mut pair = [Run::of_samples([1]), Run::of_samples([1])];
+            pair[1].intervals[0].generator.starved = if round == 2 { 0.5 } else { 0.0 };
+            Ok(pair)
+        };
+        let [epoll, uring] = gather(6, measure, |_, _| Ok(())).unwrap();
+        assert_eq!(measured, [1, 2, 2, 2, 3, 4, 5, 6]);
+        assert!(epoll.len() == 6 && uring[1].generator_limit().is_some());
+    }
 
     #[test]
     fn the_two_sides_share_a_cpu_only_where_there_is_no_other() {
