@@ -8,7 +8,7 @@ use corering_load::protocol::{
 };
 use corering_load::{Error, Plan, Workload, units};
 
-const HTTP: &[&str] = &["http"];
+const HTTP: &[&str] = &["http", "https"];
 const REDIS: &[&str] = &["redis", "rediss"];
 const MYSQL: &[&str] = &["mysql"];
 const RAW: &[&str] = &["tcp", "udp"];
@@ -30,6 +30,12 @@ pub(crate) struct RequestOptions {
     /// The statuses of a good reply, such as 200,404 [default: 2xx,3xx]
     #[arg(long, value_name = "LIST", help_heading = "HTTP")]
     expect_status: Option<Statuses>,
+    /// For https://, trust the authorities in this PEM file in place of the system's
+    #[arg(long, value_name = "FILE", help_heading = "HTTP")]
+    cacert: Option<PathBuf>,
+    /// For https://, accept any certificate
+    #[arg(short = 'k', long, conflicts_with = "cacert", help_heading = "HTTP")]
+    insecure: bool,
 
     /// Echo this many bytes [default: 64]
     #[arg(long, value_name = "BYTES", value_parser = units::count, conflicts_with = "send", help_heading = "TCP and UDP")]
@@ -90,14 +96,14 @@ impl RequestOptions {
         }
         let url: Url = url.unwrap_or_default().parse()?;
         let workload = match url.scheme() {
-            "http" => Workload::new(Http::new(&url, &self.http(plan)?)?),
+            "http" | "https" => Workload::new(Http::new(&url, &self.http(plan)?)?),
             "tcp" => Workload::new(Tcp::new(&url, self.exchange()?)?),
             "udp" => Workload::new(Udp::new(&url, self.exchange()?)?),
             "mysql" => Workload::new(self.mysql(&url)?),
             "redis" | "rediss" => Workload::new(Redis::new(&url, &self.command, self.keys)?),
             other => {
                 return Err(Error::Usage(format!(
-                    "{other}:// is not supported; use http://, mysql://, redis://, tcp:// or udp://"
+                    "{other}:// is not supported; use http://, https://, mysql://, redis://, tcp:// or udp://"
                 )));
             }
         };
@@ -112,6 +118,8 @@ impl RequestOptions {
             ("--method", self.method.is_some(), HTTP),
             ("--body", self.body.is_some(), HTTP),
             ("--expect-status", self.expect_status.is_some(), HTTP),
+            ("--cacert", self.cacert.is_some(), HTTP),
+            ("--insecure", self.insecure, HTTP),
             ("--size", self.size.is_some(), RAW),
             ("--send", self.send.is_some(), RAW),
             ("--command", !self.command.is_empty(), REDIS),
@@ -141,6 +149,8 @@ impl RequestOptions {
         options.expect = self.expect_body.clone().map(String::into_bytes);
         options.close = plan.reconnect;
         options.keys = self.keys;
+        options.ca_file = self.cacert.clone();
+        options.insecure = self.insecure;
         Ok(options)
     }
 

@@ -1,15 +1,14 @@
 //! Checks against other people's programs: nginx, wrk and the Java HdrHistogram library.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 
-use corering_tests::{Process, wait_until};
+use corering_tests::{Authority, Certificate, Process, wait_until};
 
 use crate::mock::HttpMock;
 use crate::tool::Tool;
 
-#[test]
-fn counts_equal_the_access_log_of_nginx() {
-    let tool = Tool::new();
+/// Starts nginx in the tool's folder. `settings` go on from the address in its `listen` line.
+fn nginx(tool: &Tool, settings: &str) -> (Process, SocketAddr) {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|kind| format!("{kind}_temp_path .;"))
@@ -19,15 +18,55 @@ fn counts_equal_the_access_log_of_nginx() {
         &format!(
             "daemon off; master_process off; pid nginx.pid; events {{}}
              http {{ {temporary} log_format short '$status $bytes_sent'; access_log access.log short; keepalive_requests 50;
-                 server {{ listen {address}; location /ok {{ return 200 hello; }} location /gone {{ return 410; }} }} }}"
+                 server {{ listen {address} {settings}; location /ok {{ return 200 hello; }} location /gone {{ return 410; }} }} }}"
         ),
     );
+    let nginx = Process::start(&mut tool.shell("exec nginx -p . -e stderr -c nginx.conf"));
+    wait_until("nginx listens", || TcpStream::connect(address).is_ok());
+    (nginx, address)
+}
+
+#[test]
+fn https_is_verified_against_the_given_authority_or_not_at_all() {
+    let (tool, authority, stranger) = (Tool::new(), Authority::generate(), Authority::generate());
+    let Certificate { cert_file, key_file } = authority.issue(&["localhost"]);
+    let settings = format!("ssl; ssl_certificate {cert_file:?}; ssl_certificate_key {key_file:?}");
+    let (_nginx, address) = nginx(&tool, &settings);
+    let (by_name, by_address) =
+        (format!("https://localhost:{}/ok", address.port()), format!("https://{address}/ok"));
+    let trusting = format!("--cacert {:?}", authority.ca_file);
+    tool.write("targets", &format!("GET {by_name}"));
+    for options in [
+        format!("{by_name} {trusting}"),
+        format!("{by_name} {trusting} --pipeline 16"),
+        format!("{by_address} --insecure --reconnect"),
+        format!("--targets targets {trusting}"),
+    ] {
+        let (_, run) = tool.load(&format!("-c2 -n120 -T20 --expect-body hello {options}"));
+        assert_eq!(run.outcomes(), [120, 0, 0, 0, 0], "{options}");
+    }
+    for (options, words) in [
+        (by_name.clone(), "bad certificate"),
+        (format!("{by_name} --cacert {:?}", stranger.ca_file), "bad certificate"),
+        (format!("{by_address} {trusting}"), "not valid for name"),
+        (format!("{by_name} --cacert absent.pem"), "absent.pem"),
+        (format!("{by_name} --cacert targets"), "targets"),
+        (format!("http://{address}/ok -k"), "only to https://"),
+        (format!("tcp://{address} {trusting}"), "does not apply"),
+    ] {
+        let ran = tool.run(&format!("corering load -c1 -n1 -T20 {options}"));
+        assert_ne!(ran.says(words).code, 0, "{options}");
+    }
+}
+
+#[test]
+fn counts_equal_the_access_log_of_nginx() {
+    let tool = Tool::new();
+    let (_nginx, address) = nginx(&tool, "");
     tool.write(
         "targets",
         &format!("GET http://{address}/ok\nHEAD http://{address}/ok\nGET http://{address}/gone"),
     );
-    let _nginx = Process::start(&mut tool.shell("exec nginx -p . -e stderr -c nginx.conf"));
-    wait_until("nginx listens", || TcpStream::connect(address).is_ok());
 
     // nginx closes each connection after 50 requests, with others pipelined behind the last.
     for options in

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::{fmt, io};
 
+use corering_net::tls::rustls;
 use rustix::io::Errno;
 
 pub(crate) const STATUS_PREFIX: &str = "status ";
@@ -45,6 +46,17 @@ impl Failure {
             "wrong echo",
             "the bytes differ from those sent; if the server is no echo, use --send",
         )
+    }
+
+    pub(super) fn in_handshake(error: io::Error) -> Self {
+        match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+            Some(rustls::Error::InvalidCertificate(fault)) => Self::new(
+                "bad certificate",
+                format_args!("bad certificate: {fault}; see --cacert and --insecure"),
+            ),
+            Some(fault) => Self::new("TLS handshake", fault),
+            None => error.into(),
+        }
     }
 
     /// Marks a failure to open a connection.

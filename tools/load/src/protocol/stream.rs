@@ -4,7 +4,7 @@ use std::io;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use corering_net::{ReadHalf, TcpStream, WriteHalf};
+use corering_net::{ReadHalf, TcpStream, WriteHalf, tls};
 use memchr::memmem::Finder;
 
 use super::{Connection, Failure, Reply, Request};
@@ -92,7 +92,12 @@ impl<F: Framer> Connection for Stream<F> {
                     return Poll::Ready(Ok(self.finish(reply)));
                 }
             }
-            if ready!(self.reader.poll_fill_more(cx))? == 0 {
+            let filled = match ready!(self.reader.poll_fill_more(cx)) {
+                // Many servers end TLS without a word, and the framer knows if a reply was cut.
+                Err(error) if tls::is_truncation(&error) => 0,
+                filled => filled?,
+            };
+            if filled == 0 {
                 let received = self.received + self.reader.buffer().len();
                 let reply = self.framer.at_end().map(|reply| self.finish(reply));
                 return Poll::Ready(reply.ok_or_else(|| Failure::closed_early(received)));

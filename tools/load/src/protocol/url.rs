@@ -90,6 +90,10 @@ impl Url {
         self.port.map_or(self.host.clone(), |port| format!("{}:{port}", self.host))
     }
 
+    pub(super) fn host(&self) -> &str {
+        &self.host
+    }
+
     pub(super) fn path_and_query(&self) -> &str {
         &self.path
     }

@@ -5,13 +5,14 @@ mod targets;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use corering_http::{Headers, Method};
+use corering_net::tls::{Connector, Roots, Verify};
 
 use self::replies::Replies;
 use super::stream::{Search, Stream};
@@ -37,6 +38,10 @@ pub struct HttpOptions {
     pub close: bool,
     /// How many values a `{key}` in the path or the query can take.
     pub keys: u64,
+    /// For `https://`: a PEM file of the authorities to trust, in place of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// For `https://`: whether to accept any certificate.
+    pub insecure: bool,
 }
 
 impl Default for HttpOptions {
@@ -50,6 +55,8 @@ impl Default for HttpOptions {
             expect: None,
             close: false,
             keys: 100_000,
+            ca_file: None,
+            insecure: false,
         }
     }
 }
@@ -100,11 +107,12 @@ struct Script {
     search: Option<Search>,
 }
 
-/// Load for `http://`.
+/// Load for `http://` and `https://`.
 #[derive(Debug)]
 pub struct Http {
     description: Description,
     hosts: Vec<Url>,
+    tls: Option<Connector>,
     script: Arc<Script>,
 }
 
@@ -135,13 +143,12 @@ impl Http {
         let mut description = Description::new(&drafts[0].url);
         let (mut hosts, mut requests, mut targets) = (Vec::<Url>::new(), Vec::new(), Vec::new());
         let mut host_places = HashMap::new();
-        let several_hosts =
-            drafts.iter().any(|draft| draft.url.authority() != drafts[0].url.authority());
+        let several_hosts = drafts.iter().any(|draft| origin(&draft.url) != origin(&drafts[0].url));
         for mut draft in drafts {
             let own: Vec<_> = given.iter().filter(|(name, _)| !draft.has(name)).cloned().collect();
             draft.headers.extend(own);
             draft.body = draft.body.or_else(|| usual_body.clone());
-            let host = *host_places.entry(draft.url.authority()).or_insert_with(|| {
+            let host = *host_places.entry(origin(&draft.url)).or_insert_with(|| {
                 hosts.push(draft.url.clone());
                 hosts.len() - 1
             });
@@ -159,6 +166,7 @@ impl Http {
         let search = options.expect.as_deref().map(Search::new);
         Ok(Self {
             description,
+            tls: connector(&hosts, options)?,
             hosts,
             script: Arc::new(Script { requests, statuses: options.statuses.clone(), search }),
         })
@@ -171,7 +179,12 @@ impl Protocol for Http {
     }
 
     async fn connect(&self, host: usize) -> Result<impl Connection + use<>, Failure> {
-        Ok(Stream::new(self.hosts[host].connect().await?, Replies::new(self.script.clone())))
+        let url = &self.hosts[host];
+        let mut stream = url.connect().await?;
+        if let Some(tls) = self.tls.as_ref().filter(|_| url.scheme() == "https") {
+            stream = tls.connect(url.host(), stream).await.map_err(Failure::in_handshake)?;
+        }
+        Ok(Stream::new(stream, Replies::new(self.script.clone())))
     }
 }
 
@@ -235,9 +248,31 @@ fn is_credential(name: &str) -> bool {
     signs.iter().any(|sign| name.contains(sign))
 }
 
+fn origin(url: &Url) -> String {
+    format!("{}://{}", url.scheme(), url.authority())
+}
+
+/// The TLS settings, if any host needs them.
+fn connector(hosts: &[Url], options: &HttpOptions) -> Result<Option<Connector>, Error> {
+    if hosts.iter().all(|url| url.scheme() != "https") {
+        if options.insecure || options.ca_file.is_some() {
+            refuse!("--cacert and --insecure apply only to https://");
+        }
+        return Ok(None);
+    }
+    let mut builder = Connector::builder().alpn(&["http/1.1"]);
+    if options.insecure {
+        builder = builder.verify(Verify::Nothing);
+    }
+    if let Some(path) = &options.ca_file {
+        builder = builder.roots(Roots::from_pem_file(path).map_err(Error::usage)?);
+    }
+    builder.build().map(Some).map_err(Error::usage)
+}
+
 fn web_url(url: Url) -> Result<Url, Error> {
-    if url.scheme() != "http" {
-        refuse!("{}:// is not http://", url.scheme());
+    if !["http", "https"].contains(&url.scheme()) {
+        refuse!("{}:// is not http:// or https://", url.scheme());
     }
     Ok(url)
 }
