@@ -1,6 +1,7 @@
 //! What every benchmark program shares, so that contestants differ only in what is measured.
 
 pub mod api;
+pub mod fetch;
 pub mod mysql;
 pub mod plaintext;
 pub mod redis;

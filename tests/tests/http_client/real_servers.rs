@@ -55,11 +55,15 @@ fn nginx_agrees_on_uploads_downloads_gzip_ranges_and_redirects() {
     });
 }
 
-/// The server of the traced test is on its worker, and small and large bodies go both ways.
+/// The servers of the traced tests are on their workers.
 #[test]
 fn on_io_uring_strace_shows_no_epoll_receive_or_send() {
-    let test = "bodies::a_large_body_is_echoed_while_it_is_still_being_sent";
-    assert_eq!(socket_calls(test, "uring"), [""; 0]);
-    let on_epoll = socket_calls(test, "epoll").concat();
+    let uploads = "bodies::a_server_that_accepts_early_still_gets_the_whole_upload";
+    let downloads = "bodies::the_limit_holds_for_declared_chunked_and_decompressed_bodies";
+    let redirects = "redirects::credentials_and_cookies_stay_with_their_origin";
+    for test in [uploads, downloads, redirects] {
+        assert_eq!(socket_calls(test, "uring"), [""; 0]);
+    }
+    let on_epoll = socket_calls(redirects, "epoll").concat();
     assert!(["epoll_", "recv", "send"].iter().all(|call| on_epoll.contains(call)));
 }

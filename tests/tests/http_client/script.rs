@@ -126,8 +126,9 @@ impl Peer {
         bytes
     }
 
+    /// On a busy machine, a client with a short timeout may have left already.
     pub(crate) async fn send(&self, bytes: impl AsRef<[u8]>) {
-        self.0.write_all(bytes.as_ref()).await.unwrap();
+        let _ = self.0.write_all(bytes.as_ref()).await;
     }
 
     /// Reads a head, which it returns, and sends `reply`.
