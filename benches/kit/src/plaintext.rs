@@ -17,3 +17,9 @@ pub const REQUEST: &str = "GET /plaintext HTTP/1.1\r\n\
     Connection: keep-alive\r\n\r\n";
 
 const _: () = assert!(REQUEST.len() == 164);
+
+/// The path of the large reply in the HTTP/2 cases.
+pub const LARGE_PATH: &str = "/large";
+
+/// The body of that reply.
+pub static LARGE_BODY: [u8; 1 << 20] = [b'x'; _];

@@ -32,6 +32,9 @@ mod gather;
 mod gzip;
 mod handler;
 mod headers;
+#[cfg(feature = "http2")]
+#[doc(hidden)]
+pub mod http2;
 mod limits;
 pub mod middleware;
 #[cfg(feature = "multipart")]
@@ -46,6 +49,8 @@ mod router;
 mod server;
 mod sse;
 mod timer;
+#[cfg(feature = "tower")]
+pub mod tower;
 #[cfg(feature = "serde")]
 mod typed;
 

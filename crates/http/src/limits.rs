@@ -43,6 +43,9 @@ pub struct Limits {
     /// is dropped. A client that has left looks the same as one that has only closed its sending
     /// side, until something is written to it. Default: 2 s.
     pub half_close_timeout: Duration,
+    /// The requests in flight on one HTTP/2 connection. A handler counts until it ends, also after
+    /// its client has cancelled, and further requests wait. Default: 128.
+    pub streams: usize,
 }
 
 impl Default for Limits {
@@ -58,6 +61,7 @@ impl Default for Limits {
             discard_bytes: 256 * 1024,
             linger_timeout: Duration::from_secs(10),
             half_close_timeout: Duration::from_secs(2),
+            streams: 128,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use corering_net::WriteHalf;
@@ -56,15 +56,9 @@ impl Outgoing {
         writer: &WriteHalf,
         cx: &mut Context<'_>,
     ) -> io::Result<Progress> {
-        let next = match self.first.take() {
-            Some(chunk) => Ok(Some(chunk)),
-            None => match poll_chunk(&mut self.body, cx) {
-                Poll::Ready(next) => next,
-                Poll::Pending => return Ok(Progress::Quiet),
-            },
-        };
+        let Poll::Ready(next) = self.poll_next(cx) else { return Ok(Progress::Quiet) };
         let is_chunked = self.framing == Framing::Chunked;
-        match next.and_then(|next| self.count(next)) {
+        match next {
             Ok(Some(chunk)) if !is_chunked => writer.queue_shared(chunk)?,
             Ok(Some(chunk)) if chunk.len() < COPY_BELOW_BYTES => {
                 writer.queue_with(|out| encode_chunk(out, &chunk))?;
@@ -89,6 +83,16 @@ impl Outgoing {
             }
             _ => None,
         }
+    }
+
+    /// The next chunk, or `None` at the end.
+    #[inline]
+    pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>>> {
+        let next = match self.first.take() {
+            None => ready!(poll_chunk(&mut self.body, cx))?,
+            first => first,
+        };
+        Poll::Ready(self.count(next))
     }
 
     /// Holds the stream to its declared length, so that no byte of it can pass for another message.

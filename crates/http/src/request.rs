@@ -32,7 +32,7 @@ thread_local! {
 /// descriptor in use for that long.
 pub struct Request {
     pub(crate) parts: Recycled<Parts>,
-    /// `None` if it did not come on an HTTP/1 connection.
+    /// `None` if it did not come on a connection.
     pub(crate) link: Option<Rc<Link>>,
 }
 
@@ -55,6 +55,8 @@ pub(crate) struct Notes {
     states: Vec<Box<dyn Any>>,
     peer_addr: Option<SocketAddr>,
     body_bytes: Option<usize>,
+    #[cfg(feature = "http2")]
+    pub(crate) ticket: Option<Rc<crate::server::Ticket>>,
 }
 
 impl Parts {
@@ -66,9 +68,11 @@ impl Parts {
 
     #[inline(never)]
     fn clear_notes(&mut self) {
-        let Notes { route, states, peer_addr, body_bytes } = &mut self.notes;
+        let Notes { route, states, peer_addr, body_bytes, .. } = &mut self.notes;
         (*route, *peer_addr, *body_bytes, self.has_notes) = (None, None, None, false);
         states.clear();
+        #[cfg(feature = "http2")]
+        self.notes.ticket.take();
     }
 
     /// The target without its query.
@@ -307,14 +311,23 @@ impl Request {
         self.body()?.text(self.body_limit()).await
     }
 
-    /// Ends when the client has stopped sending or the connection has failed.
+    /// Ends when the client has stopped sending or cancelled its HTTP/2 stream, or the connection
+    /// has failed.
     ///
     /// A handler runs to its end even if the client leaves. One that would rather give up can race
     /// its work against this. A client that has closed only its sending side looks the same, and
     /// still gets the reply. Dropping the future has no effect.
     pub fn disconnected(&self) -> impl Future<Output = ()> + use<> {
         let link = self.link.clone();
-        poll_fn(move |cx| link.as_ref().map_or(Poll::Pending, |link| link.writer.poll_closed(cx)))
+        #[cfg(feature = "http2")]
+        let ticket = self.parts.notes.ticket.clone();
+        poll_fn(move |cx| {
+            #[cfg(feature = "http2")]
+            if ticket.as_ref().is_some_and(|ticket| ticket.poll_reset(cx).is_ready()) {
+                return Poll::Ready(());
+            }
+            link.as_ref().map_or(Poll::Pending, |link| link.writer.poll_closed(cx))
+        })
     }
 }
 

@@ -6,6 +6,9 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(any(feature = "hyper", feature = "tokio"))]
+#[macro_use]
+mod adapting;
 mod address;
 mod bind;
 #[cfg(feature = "url")]
@@ -13,6 +16,8 @@ mod client_url;
 pub mod dns;
 mod eyeballs;
 pub mod framing;
+#[cfg(feature = "hyper")]
+pub mod hyper;
 mod listener;
 pub mod pool;
 mod read_half;
@@ -20,6 +25,8 @@ mod stream;
 mod tcp;
 #[cfg(feature = "tls")]
 pub mod tls;
+#[cfg(feature = "tokio")]
+mod tokio_io;
 mod udp;
 mod unix;
 mod write_half;

@@ -97,7 +97,7 @@ impl ReadHalf {
     }
 
     #[inline]
-    fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    pub(crate) fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.buffer().is_empty() {
             self.poll_fill_more(cx).map_ok(drop)
         } else {

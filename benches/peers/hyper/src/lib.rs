@@ -15,6 +15,10 @@ pub async fn respond(request: Request<Incoming>) -> Result<Response<Full<Bytes>>
         let content_type = const { HeaderValue::from_static(plaintext::CONTENT_TYPE) };
         response.headers_mut().insert(CONTENT_TYPE, content_type);
         *response.body_mut() = Full::from(plaintext::BODY);
+    } else if request.uri().path() == plaintext::LARGE_PATH {
+        let content_type = const { HeaderValue::from_static("application/octet-stream") };
+        response.headers_mut().insert(CONTENT_TYPE, content_type);
+        *response.body_mut() = Full::from(plaintext::LARGE_BODY.as_slice());
     } else {
         *response.status_mut() = StatusCode::NOT_FOUND;
     }

@@ -1,4 +1,4 @@
-//! An HTTP/1.1 client, with keep-alive, TLS, redirects, gzip, proxies and streaming both ways.
+//! An HTTP client, with keep-alive, TLS, redirects, gzip, proxies and streaming both ways.
 //!
 //! ```no_run
 //! use corering_http::client::Client;
@@ -10,6 +10,8 @@
 //! # Ok(()) }
 //! ```
 
+#[cfg(feature = "http2")]
+mod channels;
 mod connection;
 mod dial;
 mod error;
@@ -20,6 +22,8 @@ mod proxies;
 mod request;
 mod response;
 mod send;
+#[cfg(feature = "http2")]
+mod streams;
 mod target;
 
 use std::fmt;
@@ -29,6 +33,8 @@ use corering_net::tls::Connector;
 use corering_net::{ReadHalf, WriteHalf};
 use http::Method;
 
+#[cfg(feature = "http2")]
+pub use self::channels::Http2;
 use self::dial::Dial;
 pub use self::error::{Error, Result};
 pub use self::limits::Limits;
@@ -51,6 +57,8 @@ struct Shared {
     proxies: Proxies,
     headers: Headers,
     origins: Origins,
+    #[cfg(feature = "http2")]
+    http2: Http2,
 }
 
 /// The settings of a [`Client`]. It can be cloned, and sent to each worker.
@@ -61,6 +69,8 @@ pub struct Builder {
     tls: Option<Connector>,
     proxies: Option<Proxies>,
     headers: Vec<(String, target::Secret)>,
+    #[cfg(feature = "http2")]
+    http2: Http2,
 }
 
 impl Builder {
@@ -77,6 +87,12 @@ impl Builder {
     /// Uses these in place of [the environment's](Proxies::from_env).
     pub fn proxies(self, proxies: Proxies) -> Self {
         Self { proxies: Some(proxies), ..self }
+    }
+
+    /// Says when to speak HTTP/2. By default that is for `https://`, if the server agrees.
+    #[cfg(feature = "http2")]
+    pub fn http2(self, http2: Http2) -> Self {
+        Self { http2, ..self }
     }
 
     /// Sets a header field for every request that has none of that name.
@@ -96,7 +112,15 @@ impl Builder {
         }
         let Self { limits, tls, proxies, .. } = self;
         let proxies = proxies.unwrap_or_else(Proxies::from_env);
-        Ok(Client(Rc::new(Shared { limits, tls, proxies, headers, origins: Origins::default() })))
+        Ok(Client(Rc::new(Shared {
+            limits,
+            tls,
+            proxies,
+            headers,
+            origins: Origins::default(),
+            #[cfg(feature = "http2")]
+            http2: self.http2,
+        })))
     }
 }
 

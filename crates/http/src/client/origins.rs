@@ -26,7 +26,9 @@ pub(super) struct Origins {
 
 pub(super) struct Origin {
     pub(super) dial: Rc<Dial>,
-    pool: Pool<Box<Connection>>,
+    pub(super) pool: Pool<Box<Connection>>,
+    #[cfg(feature = "http2")]
+    pub(super) channels: Option<super::channels::Channels>,
     last_use: Cell<u64>,
 }
 
@@ -43,7 +45,13 @@ impl Origins {
     fn add(&self, client: &Shared, target: &Target) -> io::Result<Rc<Origin>> {
         let dial = Rc::new(Dial::new(client, target, &["http/1.1"])?);
         let pool = Pool::new(client.limits.pool);
-        let origin = Rc::new(Origin { dial, pool, last_use: Cell::new(0) });
+        let origin = Rc::new(Origin {
+            dial,
+            pool,
+            last_use: Cell::new(0),
+            #[cfg(feature = "http2")]
+            channels: super::channels::Channels::new(client, target)?,
+        });
         let known = &mut *self.known.borrow_mut();
         if known.len() >= MOST_ORIGINS.max(2 * self.kept.get()) {
             let mut uses: Vec<u64> = known.values().map(|origin| origin.last_use.get()).collect();

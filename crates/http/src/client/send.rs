@@ -53,10 +53,11 @@ pub(super) struct Call {
 }
 
 /// A response whose body has not been looked at.
-struct Answer {
-    head: ResponseHead,
-    message: crate::Response,
-    exchange: Exchange,
+pub(super) struct Answer {
+    pub(super) head: ResponseHead,
+    pub(super) message: crate::Response,
+    /// `None` over HTTP/2, where `message` has its body.
+    pub(super) exchange: Option<Exchange>,
 }
 
 impl Call {
@@ -73,7 +74,10 @@ impl Call {
                 Err(error) => return Err(error.at(self.target.origin())),
             };
             // This comes before a redirect too, to keep its connection if its body came along.
-            let body = exchange.into_body().await;
+            let body = match exchange {
+                Some(exchange) => exchange.into_body().await,
+                None => Ok(std::mem::take(message.body_mut())),
+            };
             let body = body.map_err(|cause| Error::BadResponse(cause).at(self.target.origin()))?;
             if let Some(location) = self.location(head.status, message.headers()) {
                 redirects += 1;
@@ -121,6 +125,13 @@ impl Call {
     async fn ask(&mut self, deadline: Option<Instant>) -> Result<Answer> {
         let client = &self.client.0;
         let origin = client.origins.get(client, &self.target).map_err(Error::NotSent)?;
+        #[cfg(feature = "http2")]
+        if let Some(channels) = origin.channels.as_ref().filter(|it| !it.is_declined())
+            && let Some(answer) = Box::pin(self.ask_on_stream(&origin, channels, deadline)).await?
+        {
+            return Ok(answer);
+        }
+        let client = &self.client.0;
         let reply_timeout = deadline.map_or(client.limits.reply_timeout, |_| Duration::MAX);
         let waits = (client.limits.head, reply_timeout);
         let mut is_second_try = false;
@@ -143,7 +154,7 @@ impl Call {
             match poll_fn(|cx| exchange.poll_head(cx, &mut heads, waits, method, headers)).await {
                 // Some servers say this as they close an idle connection.
                 Ok(head) if may_repeat && head.status == StatusCode::REQUEST_TIMEOUT => {}
-                Ok(head) => return Ok(Answer { head, message, exchange }),
+                Ok(head) => return Ok(Answer { head, message, exchange: Some(exchange) }),
                 Err(cause) if may_repeat && !heads.has_heard && is_hang_up(&cause) => {}
                 Err(cause) => return Err(Error::OutcomeUnknown(cause)),
             }
@@ -158,15 +169,15 @@ impl Call {
         origin: &Origin,
         deadline: Option<Instant>,
     ) -> io::Result<Exchange> {
-        let (framing, asks_for_gzip) = (self.framing(), self.asks_for_gzip());
+        let (framing, courtesies) = (self.framing(), self.courtesies());
         let Self { client, method, target: Target { url, .. }, headers, payload, .. } = self;
         let relay = origin.dial.relay();
         let start = if relay.is_some() { Position::BeforeScheme } else { Position::BeforePath };
         let usual = [
             ("host", Some(url[Position::BeforeHost..Position::BeforePath].as_bytes())),
-            ("user-agent", (!self.is_verbatim).then_some(USER_AGENT.as_bytes())),
-            ("accept", (!self.is_verbatim).then_some(&b"*/*"[..])),
-            ("accept-encoding", asks_for_gzip.then_some(&b"gzip"[..])),
+            courtesies[0],
+            courtesies[1],
+            courtesies[2],
             ("proxy-authorization", relay.and_then(|it| Some(it.login.as_ref()?.expose()))),
         ];
         let usual = usual.into_iter().filter_map(|(name, value)| Some((name, value?)));
@@ -178,8 +189,18 @@ impl Call {
         Exchange::begin(connection, encode_head, (payload, framing), !closes, limits)
     }
 
+    /// The fields that go with a request unless it has its own.
     #[inline]
-    fn framing(&self) -> Framing {
+    pub(super) fn courtesies(&self) -> [(&'static str, Option<&'static [u8]>); 3] {
+        [
+            ("user-agent", (!self.is_verbatim).then_some(USER_AGENT.as_bytes())),
+            ("accept", (!self.is_verbatim).then_some(b"*/*")),
+            ("accept-encoding", self.asks_for_gzip().then_some(b"gzip")),
+        ]
+    }
+
+    #[inline]
+    pub(super) fn framing(&self) -> Framing {
         let expects_body = matches!(self.method, Method::POST | Method::PUT | Method::PATCH);
         match &self.payload {
             Payload::Whole(bytes) if bytes.is_empty() && !expects_body => Framing::None,
@@ -251,7 +272,7 @@ impl Call {
     }
 }
 
-fn is_hang_up(error: &io::Error) -> bool {
+pub(super) fn is_hang_up(error: &io::Error) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
     matches!(error.kind(), UnexpectedEof | ConnectionReset | ConnectionAborted | BrokenPipe)
 }

@@ -41,6 +41,9 @@ pub(super) struct Connection<'a> {
     /// What the outbox held when the wait for room last saw progress, and the checks since.
     stalled_bytes: usize,
     stall_checks: u8,
+    /// No request has come yet, so this may still turn out to be HTTP/2.
+    #[cfg(feature = "http2")]
+    is_fresh: bool,
 }
 
 enum State {
@@ -54,6 +57,8 @@ enum State {
     Discarding,
     /// Has sent its last reply, and reads on so that an upload is not reset before that is seen.
     Lingering,
+    #[cfg(feature = "http2")]
+    Http2(Box<super::http2::Session>),
     Closed,
 }
 
@@ -73,6 +78,8 @@ impl Future for Connection<'_> {
                 State::Sending => ready!(this.poll_room(cx)).map(|()| State::Reading)?,
                 State::Discarding => ready!(this.poll_discard(cx))?,
                 State::Lingering => ready!(this.poll_linger(cx))?,
+                #[cfg(feature = "http2")]
+                State::Http2(_) => ready!(this.poll_http2(cx)),
                 State::Closed => return Poll::Ready(Ok(())),
             };
             this.state = next;
@@ -92,6 +99,8 @@ impl<'a> Connection<'a> {
             stopping: Stopping::default(),
             stalled_bytes: 0,
             stall_checks: 0,
+            #[cfg(feature = "http2")]
+            is_fresh: true,
         }
     }
 
@@ -144,6 +153,10 @@ impl<'a> Connection<'a> {
         drop(intake);
         if parts.head.framing != Framing::None {
             parts.body.set(Some(incoming::open(&self.link, &parts.head)?));
+        }
+        #[cfg(feature = "http2")]
+        {
+            self.is_fresh = false;
         }
         let terms = Terms::of(&parts.head);
         Ok(Some((request, terms)))
@@ -205,6 +218,14 @@ impl<'a> Connection<'a> {
 
     #[cold]
     fn refuse(&mut self, cx: &mut Context<'_>, error: Error) -> io::Result<State> {
+        // The preface is looked for only here, so HTTP/1 does not pay for it. After a request it could
+        // be one that a proxy passed on, whose rules a switch would get around.
+        #[cfg(feature = "http2")]
+        if self.is_fresh
+            && let Some(session) = super::http2::Session::on_preface(&self.link)
+        {
+            return Ok(State::Http2(session));
+        }
         self.reply(cx, Terms::UNREADABLE, error.into_response())
     }
 
@@ -282,6 +303,20 @@ impl<'a> Connection<'a> {
             *left -= ready!(download.poll_send(cx, writer));
         }
         Poll::Ready(Ok(()))
+    }
+
+    #[cfg(feature = "http2")]
+    #[inline(never)]
+    fn poll_http2(&mut self, cx: &mut Context<'_>) -> Poll<State> {
+        let State::Http2(session) = &mut self.state else { unreachable!("it is HTTP/2") };
+        if session.poll(cx, self.router).is_ready() {
+            return Poll::Ready(State::Closed);
+        }
+        // The session hears of a reset through its own reads and writes.
+        if self.link.writer.has_room() || self.poll_room(cx).is_ready() {
+            self.timer.clear();
+        }
+        Poll::Pending
     }
 
     fn poll_discard(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<State>> {

@@ -11,7 +11,12 @@ use crate::Headers;
 use crate::proto::{Framing, Persistence, encode_response_head};
 
 /// What the server offers by ALPN, the favourite first.
-pub(super) const PROTOCOLS: &[&str] = &["http/1.1", "http/1.0"];
+pub(super) const PROTOCOLS: &[&str] = &[
+    #[cfg(feature = "http2")]
+    "h2",
+    "http/1.1",
+    "http/1.0",
+];
 
 /// Puts the connection under TLS, and says whether that worked. Anyone can fail a handshake, so it
 /// is no cause for a warning.

@@ -1,7 +1,9 @@
-//! The HTTP/1 server: what turns a [`Router`] into a service for byte streams.
+//! The HTTP server: what turns a [`Router`] into a service for byte streams.
 
 mod connection;
 mod date;
+#[cfg(feature = "http2")]
+mod http2;
 #[cfg(feature = "tls")]
 mod https;
 mod incoming;
@@ -15,6 +17,8 @@ use corering_net::Stream;
 use corering_server::Service;
 
 use self::connection::Connection;
+#[cfg(feature = "http2")]
+pub(crate) use self::http2::Ticket;
 pub(crate) use self::link::Link;
 pub use self::service::HttpService;
 pub(crate) use self::service::hears_from;

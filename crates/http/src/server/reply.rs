@@ -31,6 +31,11 @@ impl Terms {
     pub(super) const UNREADABLE: Self =
         Self { is_head: false, is_http_10: false, keep_alive: false };
 
+    #[cfg(feature = "http2")]
+    pub(super) fn of_stream(method: &Method) -> Self {
+        Self { is_head: method == Method::HEAD, is_http_10: false, keep_alive: true }
+    }
+
     #[inline]
     pub(super) fn of(head: &RequestHead) -> Self {
         Self {
@@ -77,7 +82,7 @@ pub(super) fn send(
 }
 
 #[inline]
-fn sends_body(terms: Terms, status: StatusCode) -> bool {
+pub(super) fn sends_body(terms: Terms, status: StatusCode) -> bool {
     !terms.is_head && !status_forbids_body(status) && status != StatusCode::RESET_CONTENT
 }
 
@@ -118,7 +123,7 @@ fn send_any(
     Ok(Sent::Head(Box::new(Outgoing::new(body, first, framing, keep_alive))))
 }
 
-fn framing(terms: Terms, status: StatusCode, headers: &Headers, body: &Body) -> Framing {
+pub(super) fn framing(terms: Terms, status: StatusCode, headers: &Headers, body: &Body) -> Framing {
     let declared = || headers.get("content-length").and_then(decimal);
     let length = match body.length() {
         _ if status_forbids_body(status) => return Framing::None,

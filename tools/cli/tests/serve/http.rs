@@ -126,3 +126,19 @@ fn sigterm_lets_a_request_in_flight_finish_with_connection_close() {
     assert!(reply.contains("connection: close") && reply.ends_with("\r\n\r\nhi"), "{reply}");
     assert!(server.wait().success());
 }
+
+#[test]
+fn curl_nghttp_and_h2load_speak_http_2_on_the_same_port() {
+    let (_server, url) = start();
+    let (plaintext, large) = (format!("{url}/plaintext"), format!("{url}/bytes/3000000"));
+    let curl = |more: &[&str]| {
+        curl(&[&["--http2-prior-knowledge", "-w", "|%{http_version}"], more].concat())
+    };
+    assert_eq!(curl(&[&plaintext]), "Hello, World!|2");
+    assert_eq!(curl(&["-d", "back", &format!("{url}/echo")]), "back|2");
+    assert_eq!(curl(&[&large]).find('|'), Some(3_000_000));
+    assert_eq!(output(Command::new("nghttp").args(["-m3", &large])).len(), 9_000_000);
+    let delay = format!("{url}/delay/1");
+    let report = output(Command::new("h2load").args(["-n2000", "-c4", "-m50", &plaintext, &delay]));
+    assert!(report.contains("2000 succeeded, 0 failed") && report.contains("2000 2xx"), "{report}");
+}
