@@ -1,4 +1,5 @@
 //! The HTTP server of corering: HTTP/1.1 and 1.0 by RFC 9112, with a router and async handlers.
+//! With the feature `http2`, the same router also serves HTTP/2.
 //!
 //! A [`Router`] is a service for [`corering_server::Server`]:
 //!

@@ -36,6 +36,9 @@ pub(crate) struct RequestOptions {
     /// For https://, accept any certificate
     #[arg(short = 'k', long, conflicts_with = "cacert", help_heading = "HTTP")]
     insecure: bool,
+    /// Speak HTTP/2; --pipeline is then the streams in flight on each connection
+    #[arg(long, help_heading = "HTTP")]
+    http2: bool,
 
     /// Echo this many bytes [default: 64]
     #[arg(long, value_name = "BYTES", value_parser = units::count, conflicts_with = "send", help_heading = "TCP and UDP")]
@@ -92,11 +95,11 @@ impl RequestOptions {
     pub(crate) fn workload(&self, url: Option<&str>, plan: &Plan) -> Result<Workload, Error> {
         if let Some(path) = &self.targets {
             self.refuse_options_foreign_to("http")?;
-            return Ok(Workload::new(Http::from_targets(path, &self.http(plan)?)?));
+            return self.in_version(Http::from_targets(path, &self.http(plan)?)?);
         }
         let url: Url = url.unwrap_or_default().parse()?;
         let workload = match url.scheme() {
-            "http" | "https" => Workload::new(Http::new(&url, &self.http(plan)?)?),
+            "http" | "https" => self.in_version(Http::new(&url, &self.http(plan)?)?)?,
             "tcp" => Workload::new(Tcp::new(&url, self.exchange()?)?),
             "udp" => Workload::new(Udp::new(&url, self.exchange()?)?),
             "mysql" => Workload::new(self.mysql(&url)?),
@@ -120,6 +123,7 @@ impl RequestOptions {
             ("--expect-status", self.expect_status.is_some(), HTTP),
             ("--cacert", self.cacert.is_some(), HTTP),
             ("--insecure", self.insecure, HTTP),
+            ("--http2", self.http2, HTTP),
             ("--size", self.size.is_some(), RAW),
             ("--send", self.send.is_some(), RAW),
             ("--command", !self.command.is_empty(), REDIS),
@@ -132,6 +136,10 @@ impl RequestOptions {
             }
             None => Ok(()),
         }
+    }
+
+    fn in_version(&self, http: Http) -> Result<Workload, Error> {
+        Ok(if self.http2 { Workload::new(http.over_http2()?) } else { Workload::new(http) })
     }
 
     fn http(&self, plan: &Plan) -> Result<HttpOptions, Error> {

@@ -7,6 +7,7 @@ mod backends;
 mod browser;
 mod files;
 mod http;
+mod http2;
 mod limits;
 mod mock;
 mod mysql;

@@ -1,6 +1,7 @@
-//! HTTP/1.1: the requests, which are written out once, before the run.
+//! HTTP: the requests, which are written out once, before the run.
 
 mod replies;
+mod streams;
 mod targets;
 
 use std::collections::HashMap;
@@ -11,12 +12,14 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use corering_http::{Headers, Method};
+use corering_http::{Headers, Method, StatusCode};
+use corering_net::TcpStream;
 use corering_net::tls::{Connector, Roots, Verify};
 
 use self::replies::Replies;
+pub use self::streams::Http2;
 use super::stream::{Search, Stream};
-use super::{Connection, Description, Failure, Protocol, Target, Template, Url};
+use super::{Connection, Description, Failure, Protocol, STATUS_PREFIX, Target, Template, Url};
 use crate::Error;
 use crate::error::{read_text, refuse};
 
@@ -64,6 +67,15 @@ impl Default for HttpOptions {
 /// A set of statuses, written as in `200,404` or `2xx`.
 #[derive(Debug, Clone)]
 pub struct Statuses(Vec<RangeInclusive<u16>>);
+
+impl Statuses {
+    #[inline]
+    fn failure(&self, status: StatusCode) -> Option<Failure> {
+        let code = status.as_u16();
+        let is_good = self.0.iter().any(|range| range.contains(&code));
+        (!is_good).then(|| Failure::new(format!("{STATUS_PREFIX}{code}"), status))
+    }
+}
 
 impl FromStr for Statuses {
     type Err = Error;
@@ -136,6 +148,15 @@ impl Http {
         Self::prepare(drafts, options)
     }
 
+    async fn open(&self, host: usize) -> Result<TcpStream, Failure> {
+        let url = &self.hosts[host];
+        let stream = url.connect().await?;
+        match self.tls.as_ref().filter(|_| url.scheme() == "https") {
+            Some(tls) => tls.connect(url.host(), stream).await.map_err(Failure::in_handshake),
+            None => Ok(stream),
+        }
+    }
+
     fn prepare(drafts: Vec<Draft>, options: &HttpOptions) -> Result<Self, Error> {
         let given =
             options.headers.iter().map(|line| header(line)).collect::<Result<Vec<_>, _>>()?;
@@ -179,12 +200,7 @@ impl Protocol for Http {
     }
 
     async fn connect(&self, host: usize) -> Result<impl Connection + use<>, Failure> {
-        let url = &self.hosts[host];
-        let mut stream = url.connect().await?;
-        if let Some(tls) = self.tls.as_ref().filter(|_| url.scheme() == "https") {
-            stream = tls.connect(url.host(), stream).await.map_err(Failure::in_handshake)?;
-        }
-        Ok(Stream::new(stream, Replies::new(self.script.clone())))
+        Ok(Stream::new(self.open(host).await?, Replies::new(self.script.clone())))
     }
 }
 

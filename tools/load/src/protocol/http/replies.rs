@@ -10,7 +10,7 @@ use corering_net::WriteHalf;
 
 use super::Script;
 use crate::protocol::stream::{Framer, Search, queue};
-use crate::protocol::{Failure, Reply, Request, STATUS_PREFIX};
+use crate::protocol::{Failure, Reply, Request};
 
 pub(super) struct Replies {
     script: Arc<Script>,
@@ -61,11 +61,8 @@ impl Replies {
     #[inline]
     fn finish(&mut self, head: ResponseHead) -> Reply {
         self.awaited.pop_front();
-        let mut failure = self.search.as_mut().and_then(|search| search.finish());
-        let code = head.status.as_u16();
-        if !self.script.statuses.0.iter().any(|range| range.contains(&code)) {
-            failure = Some(Failure::new(format!("{STATUS_PREFIX}{code}"), head.status));
-        }
+        let mismatch = self.search.as_mut().and_then(|search| search.finish());
+        let failure = self.script.statuses.failure(head.status).or(mismatch);
         Reply { last: !head.keep_alive, ..Reply::unless(failure) }
     }
 }
