@@ -10,6 +10,7 @@ use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, 
 use futures_core::Stream;
 
 use crate::body::Kind;
+use crate::outgoing::count_down;
 use crate::{Body, Error, Result};
 
 /// How much plain data a step handles before other tasks get their turn.
@@ -39,6 +40,7 @@ impl Body {
                 packed.into()
             }
             _ => Self::from_stream(Packing {
+                declared_left: self.length(),
                 source: self,
                 input: Bytes::new(),
                 deflater: Some(deflater),
@@ -106,6 +108,8 @@ impl Deflater {
 }
 
 struct Packing {
+    /// The result has no length, so nobody after this could tell that the source was cut short.
+    declared_left: Option<u64>,
     source: Body,
     input: Bytes,
     /// `None` after the end.
@@ -122,7 +126,11 @@ impl Stream for Packing {
         while let Some(deflater) = &mut this.deflater {
             ready!(this.pace.poll(cx));
             if this.input.is_empty() {
-                match Pin::new(&mut this.source).poll_next(cx)? {
+                let next = Pin::new(&mut this.source).poll_next(cx)?;
+                if let (Poll::Ready(next), Some(left)) = (&next, &mut this.declared_left) {
+                    count_down(left, next.as_ref())?;
+                }
+                match next {
                     Poll::Ready(Some(chunk)) => this.input = chunk,
                     Poll::Ready(None) => {
                         let last = deflater.write(b"", FlushCompress::Finish);

@@ -40,6 +40,20 @@ pub(crate) fn poll_chunk(body: &mut Body, cx: &mut Context<'_>) -> Poll<Result<O
     Error::catch(|| Pin::new(body).poll_next(cx))?.map(Option::transpose)
 }
 
+/// Holds a stream to its declared length, so that no byte of it can pass for another message.
+#[inline]
+pub(crate) fn count_down(left: &mut u64, next: Option<&Bytes>) -> Result<()> {
+    match next {
+        Some(chunk) if chunk.len() as u64 <= *left => *left -= chunk.len() as u64,
+        Some(_) => return Err(Error::internal("a body is longer than its declared length")),
+        None if *left > 0 => {
+            return Err(Error::internal(format!("a body is {left} bytes short of its length")));
+        }
+        None => {}
+    }
+    Ok(())
+}
+
 impl Outgoing {
     pub(crate) fn new(
         body: Body,
@@ -95,18 +109,9 @@ impl Outgoing {
         Poll::Ready(self.count(next))
     }
 
-    /// Holds the stream to its declared length, so that no byte of it can pass for another message.
     fn count(&mut self, next: Option<Bytes>) -> Result<Option<Bytes>> {
         let Framing::Length(left) = &mut self.framing else { return Ok(next) };
-        match &next {
-            Some(chunk) if chunk.len() as u64 <= *left => *left -= chunk.len() as u64,
-            Some(_) => return Err(Error::internal("a body is longer than its declared length")),
-            None if *left > 0 => {
-                return Err(Error::internal(format!("a body is {left} bytes short of its length")));
-            }
-            None => {}
-        }
-        Ok(next)
+        count_down(left, next.as_ref()).map(|()| next)
     }
 
     /// Whether a client would take a clean close for the end of this body.

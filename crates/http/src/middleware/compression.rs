@@ -5,8 +5,8 @@ use std::mem;
 use http::StatusCode;
 
 use super::{lists, vary};
-use crate::proto::grammar::list;
-use crate::{Headers, IntoResponse, Next, Request, Response, Result};
+use crate::proto::grammar::{decimal, list};
+use crate::{Body, Headers, IntoResponse, Next, Request, Response, Result};
 
 /// A smaller body fits one packet anyway.
 const MIN_BYTES: u64 = 1024;
@@ -33,13 +33,18 @@ pub async fn gzip(request: Request, next: Next) -> Result<Response> {
     vary(headers, "accept-encoding")?;
     if is_accepted {
         headers.insert("content-encoding", "gzip")?;
+        let declared = headers.get("content-length").and_then(decimal);
         headers.remove("content-length");
         headers.remove("accept-ranges");
         // A strong tag promises the same bytes (RFC 9110, section 8.8.3).
         if let Some(tag) = headers.get("etag").filter(|tag| !tag.starts_with(b"W/")) {
             headers.insert("etag", [b"W/", tag].concat())?;
         }
-        *response.body_mut() = mem::take(response.body_mut()).gzip();
+        let body = mem::take(response.body_mut());
+        *response.body_mut() = match declared.filter(|_| body.length().is_none()) {
+            Some(length) => Body::from_sized_stream(length, body).gzip(),
+            None => body.gzip(),
+        };
     }
     Ok(response)
 }

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 
 use corering_http::middleware::{gunzip, gzip};
-use corering_http::{Body, Bytes, IntoResponse, Request, Router, StatusCode};
+use corering_http::{Body, Bytes, Html, IntoResponse, Request, Router, StatusCode};
 use corering_tests::{numbered, run};
 use futures_util::{FutureExt, StreamExt, stream};
 
@@ -63,6 +63,19 @@ fn gzip_that_is_cut_or_damaged_is_never_taken_for_whole() {
     wrong_sum[packed.len() - 6] ^= 1;
     for bad in [wrong_sum, [&packed[..], b"trailing text"].concat(), b"plain text".to_vec()] {
         assert!(all(Body::from(bad).gunzip()).unwrap_err().to_string().contains("not valid gzip"));
+    }
+}
+
+#[test]
+fn compression_does_not_hide_that_a_stream_broke_its_length() {
+    let router = Router::new().layer(gzip).get("/{length}", async |request: Request| {
+        let response = Html(in_pieces(&[b'x'; 2000], 500)).into_response();
+        response.with_header("content-length", request.param("length")?)
+    });
+    for length in [1999, 2000, 2001] {
+        let response =
+            respond(&router, request(&format!("GET /{length}"), &["Accept-Encoding: gzip"]));
+        assert_eq!(all(response.into_body()).is_ok(), length == 2000);
     }
 }
 
