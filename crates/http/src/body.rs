@@ -10,6 +10,7 @@ use std::{fmt, mem};
 use bytes::Bytes;
 use futures_core::Stream;
 
+use crate::server::upgrade::Successor;
 use crate::{Error, Result, gather};
 
 /// The body of a request or a response.
@@ -48,6 +49,11 @@ pub(crate) trait Source {
     ) -> Poll<Option<Result<()>>> {
         self.poll_chunk(cx).map_ok(|chunk| out.extend_from_slice(&chunk))
     }
+
+    /// What takes the connection, if this is the body of a 101.
+    fn take_successor(self: Pin<&mut Self>) -> Option<Successor> {
+        None
+    }
 }
 
 impl<S, B, E> Source for S
@@ -66,6 +72,11 @@ impl Body {
     #[inline]
     pub fn empty() -> Self {
         Self::default()
+    }
+
+    pub(crate) fn take_successor(&mut self) -> Option<Successor> {
+        let Kind::Streamed { source, .. } = &mut self.0 else { return None };
+        source.as_mut().take_successor()
     }
 
     /// An assignment that calls no destructor for static bytes, which most old bodies are.

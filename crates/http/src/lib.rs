@@ -54,6 +54,8 @@ mod timer;
 pub mod tower;
 #[cfg(feature = "serde")]
 mod typed;
+#[cfg(feature = "websocket")]
+pub mod websocket;
 
 pub use body::Body;
 pub use bytes::Bytes;

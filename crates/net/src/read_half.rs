@@ -31,6 +31,17 @@ impl ReadHalf {
         }
     }
 
+    /// Moves the reading to a new half, for an owner that cannot move this one. It must not be read
+    /// again.
+    #[doc(hidden)]
+    pub fn hand_over(&mut self) -> ReadHalf {
+        ReadHalf {
+            socket: self.socket.hand_over(),
+            #[cfg(feature = "tls")]
+            tls: self.tls.take(),
+        }
+    }
+
     /// Reads some bytes into `buffer` and returns how many; 0 at EOF.
     /// Dropping the future loses nothing.
     #[inline]

@@ -33,6 +33,11 @@ impl Reader {
         Reader { handle, held: Inbox::default() }
     }
 
+    /// A reader that takes this one's place, with the bytes that it holds.
+    pub fn hand_over(&mut self) -> Reader {
+        Reader { handle: self.handle.clone(), held: mem::take(&mut self.held) }
+    }
+
     /// The bytes gathered by [`poll_fill_more`](Reader::poll_fill_more) and not yet consumed.
     #[inline]
     pub fn buffer(&self) -> &[u8] {

@@ -25,6 +25,8 @@ mod send;
 #[cfg(feature = "http2")]
 mod streams;
 mod target;
+#[cfg(feature = "websocket")]
+mod upgrade;
 
 use std::fmt;
 use std::rc::Rc;

@@ -21,7 +21,7 @@ use crate::proto::grammar::{decimal, is_word, list};
 use crate::proto::{Framing, ResponseHead, encode_request_head};
 use crate::{Headers, InvalidHeader};
 
-const USER_AGENT: &str = concat!("corering/", env!("CARGO_PKG_VERSION"));
+pub(super) const USER_AGENT: &str = concat!("corering/", env!("CARGO_PKG_VERSION"));
 
 /// The fields that follow a redirect to another origin. Any other, such as `X-Api-Key`, may be a
 /// credential.

@@ -156,7 +156,7 @@ pub fn cors(policy: Cors) -> impl AsyncFn(Request, Next) -> Result<Response> {
 
 /// `origin` as a browser sends it: in lower case, with no slash at the end and no default port.
 #[track_caller]
-fn serialize_origin(origin: &str) -> String {
+pub(crate) fn serialize_origin(origin: &str) -> String {
     let lower = origin.trim().trim_end_matches('/').to_ascii_lowercase();
     let (scheme, host) = lower.split_once("://").unwrap_or_default();
     assert!(

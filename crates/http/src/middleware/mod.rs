@@ -15,7 +15,7 @@
 mod access_log;
 #[cfg(feature = "gzip")]
 mod compression;
-mod cors;
+pub(crate) mod cors;
 
 use std::time::Duration;
 

@@ -18,6 +18,8 @@ pub enum Persistence {
     KeepAlive,
     /// `Connection: close`.
     Close,
+    /// `Connection: upgrade`, for a 101.
+    Upgrade,
 }
 
 /// Appends the head of a response.
@@ -49,6 +51,7 @@ pub fn encode_response_head(
         Persistence::Implied => {}
         Persistence::KeepAlive => out.extend_from_slice(b"\r\nconnection: keep-alive"),
         Persistence::Close => out.extend_from_slice(b"\r\nconnection: close"),
+        Persistence::Upgrade => out.extend_from_slice(b"\r\nconnection: upgrade"),
     }
     if !has_date {
         out.extend_from_slice(b"\r\ndate: ");

@@ -32,6 +32,8 @@ mod head;
 mod lines;
 mod request;
 mod response;
+#[cfg(feature = "websocket")]
+pub mod websocket;
 pub(crate) mod words;
 
 pub use body::BodyDecoder;

@@ -17,6 +17,7 @@ use http::StatusCode;
 use super::incoming;
 use super::link::{Link, Upload};
 use super::reply::{self, Queued, Sent, Terms};
+use super::upgrade::{Successor, Switched};
 use crate::handler::{Started, Waiting};
 use crate::outgoing::{Outgoing, Progress};
 use crate::proto::{Framing, HeadLimits, HeadParser, ProtocolError};
@@ -59,13 +60,16 @@ enum State {
     Lingering,
     #[cfg(feature = "http2")]
     Http2(Box<super::http2::Session>),
+    /// Has sent a 101. The successor is `None` once it has the connection.
+    Switching(Option<Successor>),
     Closed,
 }
 
 impl Future for Connection<'_> {
-    type Output = io::Result<()>;
+    /// What goes on in its place, after an upgrade.
+    type Output = io::Result<Option<Switched>>;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
         loop {
             let next = match &mut this.state {
@@ -80,7 +84,12 @@ impl Future for Connection<'_> {
                 State::Lingering => ready!(this.poll_linger(cx))?,
                 #[cfg(feature = "http2")]
                 State::Http2(_) => ready!(this.poll_http2(cx)),
-                State::Closed => return Poll::Ready(Ok(())),
+                State::Switching(successor) => {
+                    let reader = this.link.intake.borrow_mut().reader.hand_over();
+                    let halves = (reader, this.link.writer.clone());
+                    return Poll::Ready(Ok(successor.take().map(|successor| successor(halves))));
+                }
+                State::Closed => return Poll::Ready(Ok(None)),
             };
             this.state = next;
             this.timer.clear();
@@ -244,6 +253,7 @@ impl<'a> Connection<'a> {
             Sent::Whole(queued) if self.can_read_on(queued) => State::Reading,
             Sent::Whole(queued) => self.after_reply(queued.keep_alive),
             Sent::Head(outgoing) => State::Streaming(outgoing),
+            Sent::Switch(successor) => State::Switching(Some(successor)),
         }
     }
 
@@ -354,6 +364,9 @@ impl<'a> Connection<'a> {
 
 impl Drop for Connection<'_> {
     fn drop(&mut self) {
+        if matches!(self.state, State::Switching(None)) {
+            return;
+        }
         // The server's drain limit ends a connection in any state.
         if matches!(&self.state, State::Streaming(outgoing) if outgoing.ends_with_connection()) {
             self.link.writer.abort();

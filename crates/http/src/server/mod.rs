@@ -10,6 +10,7 @@ mod incoming;
 mod link;
 mod reply;
 mod service;
+pub(crate) mod upgrade;
 
 use std::io;
 
@@ -22,11 +23,12 @@ pub(crate) use self::http2::Ticket;
 pub(crate) use self::link::Link;
 pub use self::service::HttpService;
 pub(crate) use self::service::hears_from;
+use self::upgrade::Upgradable;
 use crate::Router;
 
 impl<Family> Service<Stream<Family>> for Router {
     fn serve(&self, socket: Stream<Family>) -> impl Future<Output = io::Result<()>> {
         let (reader, writer) = socket.into_split();
-        Connection::new(self, Link::new(reader, writer, self.limits.clone()))
+        Upgradable::Http(Connection::new(self, Link::new(reader, writer, self.limits.clone())))
     }
 }

@@ -7,6 +7,7 @@ use http::{Method, StatusCode, Version};
 
 use super::date;
 use super::link::{Link, Upload};
+use super::upgrade::Successor;
 use crate::body::Kind;
 use crate::outgoing::{self, COPY_BELOW_BYTES, Outgoing};
 use crate::proto::grammar::{decimal, is_word, list};
@@ -50,6 +51,8 @@ impl Terms {
 pub(super) enum Sent {
     Whole(Queued),
     Head(Box<Outgoing>),
+    /// It is a 101, and HTTP is over.
+    Switch(Successor),
 }
 
 /// What follows from the bytes that were just queued.
@@ -97,7 +100,26 @@ fn send_any(
     let mut body = std::mem::take(response.body_mut());
     let (status, headers) = (response.status(), response.headers());
     if status.is_informational() {
-        let error = Error::internal(format!("a handler gave {status} as the final status"));
+        let error = match body.take_successor() {
+            Some(_) if link.upload() != Upload::Complete => {
+                Error::new(StatusCode::BAD_REQUEST, "a request to upgrade cannot have a body")
+            }
+            Some(successor) => {
+                let (framing, date) = (Framing::None, date::current());
+                link.writer.queue_with(|out| {
+                    encode_response_head(
+                        out,
+                        status,
+                        headers,
+                        framing,
+                        Persistence::Upgrade,
+                        &date,
+                    );
+                })?;
+                return Ok(Sent::Switch(successor));
+            }
+            None => Error::internal(format!("a handler gave {status} as the final status")),
+        };
         return send_any(link, cx, terms, error.into_response());
     }
     let framing = framing(terms, status, headers, &body);

@@ -10,6 +10,7 @@ use corering_server::{Service, until_stopping};
 
 use super::connection::{Connection, LAST_CALL};
 use super::link::Link;
+use super::upgrade::Upgradable;
 use crate::proxies::read_proxy_header;
 use crate::{Router, TrustedProxies};
 
@@ -109,7 +110,7 @@ impl<Family> Service<Stream<Family>> for HttpService {
         // Boxed, so that an idle connection does not keep room for a handshake.
         let opening = Box::pin(async move {
             let link = self.open(socket.into_split()).await?;
-            io::Result::Ok(link.map(|link| Connection::new(&self.router, link)))
+            io::Result::Ok(link.map(|link| Upgradable::Http(Connection::new(&self.router, link))))
         });
         async move {
             let Some(mut connection) = opening.await? else { return Ok(()) };

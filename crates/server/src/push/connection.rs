@@ -6,7 +6,7 @@ use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Poll, ready};
+use std::task::{Poll, Waker, ready};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -16,6 +16,7 @@ use corering_runtime::time::{Sleep, sleep};
 
 use super::link::{Ending, Limits, Link};
 use super::{ConnectionId, Encoder, Topic};
+use crate::CloseReason;
 
 /// The sending side of a connection, with an [id](Connection::id) and topics.
 ///
@@ -79,8 +80,21 @@ impl Connection {
     /// takes nothing for the stall timeout, which disconnects it.
     #[inline]
     pub fn send(&self, payload: impl AsRef<[u8]>) -> impl Future<Output = io::Result<()>> {
+        self.send_with(move |writer| {
+            let payload = payload.as_ref();
+            self.0.link.encoder.queue(payload, writer).map(|()| payload.len())
+        })
+    }
+
+    /// Like `send`, but `queue` writes the frame, and says how long its payload is.
+    #[doc(hidden)]
+    #[inline]
+    pub fn send_with(
+        &self,
+        queue: impl Fn(&WriteHalf) -> io::Result<usize>,
+    ) -> impl Future<Output = io::Result<()>> {
         let (link, mut watch) = (&*self.0.link, None);
-        poll_fn(move |cx| match link.poll_send(cx, payload.as_ref()) {
+        poll_fn(move |cx| match link.poll_send(cx, &queue) {
             Poll::Pending => poll_stalled(link, &mut watch, cx).map(Err),
             sent => sent,
         })
@@ -112,6 +126,20 @@ impl Connection {
         if !self.is_closed() {
             self.0.link.end_watchers.wait((), drop).await;
         }
+    }
+
+    /// Why it is closed, if it is.
+    #[doc(hidden)]
+    #[inline]
+    pub fn close_reason(&self) -> Option<CloseReason> {
+        self.ending().map(CloseReason::from)
+    }
+
+    /// Has `waker` woken when it closes, in place of the last that was given.
+    #[doc(hidden)]
+    #[inline]
+    pub fn wake_on_close(&self, waker: &Waker) {
+        self.0.link.keeper.borrow_mut().clone_from(waker);
     }
 
     /// Sets how many bytes may wait for the peer, beyond the largest message, when another arrives by

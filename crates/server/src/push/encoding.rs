@@ -28,8 +28,10 @@ pub trait Encoder: 'static {
     /// Queues one frame for one connection.
     fn queue(&self, payload: &[u8], writer: &WriteHalf) -> io::Result<()>;
 
-    /// Queues what the protocol sends before a close.
-    fn say_goodbye(&self, _writer: &WriteHalf) {}
+    /// Whether a close leaves the socket open, for a closing handshake through a clone of its writer.
+    fn has_closing_handshake(&self) -> bool {
+        false
+    }
 }
 
 impl<C: Codec> Encoder for C {

@@ -46,7 +46,9 @@ pub(super) struct Link {
     /// The writer goes at the end, so that a forgotten handle does not keep the descriptor.
     writer: RefCell<Result<WriteHalf, Ending>>,
     pub(super) end_watchers: WaitQueue,
-    encoder: Rc<dyn Encoder>,
+    /// A watcher that costs no allocation.
+    pub(super) keeper: RefCell<Waker>,
+    pub(super) encoder: Rc<dyn Encoder>,
     /// Its seat in each topic; `None` once the hub has let go of it.
     topics: RefCell<Option<TopicMap<Seat>>>,
     /// At least what is left of the largest message in the outbox, which is no part of the backlog.
@@ -64,6 +66,7 @@ impl Link {
             limits: Cell::default(),
             writer: RefCell::new(Ok(writer)),
             end_watchers: WaitQueue::new(),
+            keeper: RefCell::new(Waker::noop().clone()),
             encoder,
             topics: RefCell::new(Some(TopicMap::default())),
             largest_bytes: Cell::new(0),
@@ -83,14 +86,17 @@ impl Link {
         self.writer.borrow().as_ref().err().copied()
     }
 
-    /// Waits for room in the outbox, and queues one frame.
+    /// Waits for room in the outbox, and calls `queue`, which says how many bytes it added.
     #[inline]
-    pub(super) fn poll_send(&self, cx: &mut Context<'_>, payload: &[u8]) -> Poll<io::Result<()>> {
+    pub(super) fn poll_send(
+        &self,
+        cx: &mut Context<'_>,
+        queue: impl FnOnce(&WriteHalf) -> io::Result<usize>,
+    ) -> Poll<io::Result<()>> {
         self.hub.catch_up();
         self.with_writer(|writer| {
             std::task::ready!(writer.poll_ready(cx))?;
-            self.encoder.queue(payload, writer)?;
-            self.count(payload.len());
+            self.count(queue(writer)?);
             Poll::Ready(Ok(()))
         })?
     }
@@ -133,11 +139,11 @@ impl Link {
         let Ok(writer) = self.writer.replace(Err(self.ending().unwrap_or(ending))) else { return };
         self.withdraw();
         self.end_watchers.wake_all();
+        self.keeper.replace(Waker::noop().clone()).wake();
         if ending == Ending::TooSlow {
             count_slow_disconnection();
             writer.abort();
-        } else {
-            self.encoder.say_goodbye(&writer);
+        } else if !self.encoder.has_closing_handshake() {
             let _ = writer.poll_shutdown(&mut Context::from_waker(Waker::noop()));
         }
     }

@@ -34,6 +34,18 @@ impl Message {
         self.is_text
     }
 
+    /// Its bytes as a string, if it [is text](Message::is_text).
+    pub fn text(&self) -> Option<&str> {
+        self.is_text.then(|| simdutf8::basic::from_utf8(&self.payload).ok())?
+    }
+
+    /// For a protocol that has itself checked that a text is UTF-8.
+    #[doc(hidden)]
+    #[inline]
+    pub fn received(payload: Bytes, is_text: bool) -> Message {
+        Message { payload, is_text, except: None }
+    }
+
     pub(super) fn weight(&self) -> usize {
         self.payload.len() + OVERHEAD_BYTES
     }

@@ -3,7 +3,9 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use corering::http::websocket::{Acceptor, WebSocket};
 use corering::http::{Body, Error, Request, Response, Result, Router, StatusCode};
+use corering::server::Topic;
 use corering::time::sleep;
 use futures_util::stream;
 
@@ -14,6 +16,8 @@ GET  /json           the same as JSON
 POST /echo           the body back
 GET  /bytes/{count}  that many bytes
 GET  /delay/{ms}     a reply after that many milliseconds
+GET  /ws             a WebSocket that echoes each message
+GET  /ws/room        a WebSocket whose messages go to all the other members
 "#;
 
 /// Every chunk of `/bytes` is a slice of this, so a download of any size takes no memory.
@@ -30,6 +34,24 @@ pub(super) fn router() -> Router {
         .post("/echo", async |request: Request| request.bytes().await)
         .get("/bytes/{count}", bytes)
         .get("/delay/{ms}", delay)
+        .get("/ws", async |request: Request| Acceptor::new().compression().accept(&request, echo))
+        .get("/ws/room", async |request: Request| request.upgrade(room))
+}
+
+async fn echo(mut socket: WebSocket) -> Result<()> {
+    while let Some(message) = socket.recv().await? {
+        socket.send(message).await?;
+    }
+    Ok(())
+}
+
+async fn room(mut socket: WebSocket) -> Result<()> {
+    let room = Topic::new("room");
+    socket.subscribe(&room);
+    while let Some(message) = socket.recv().await? {
+        room.publish(message.except(socket.id())).await;
+    }
+    Ok(())
 }
 
 async fn json(_: Request) -> Result<Response> {
