@@ -1,7 +1,10 @@
 //! What is sent, and the bytes that must come back.
 
 use std::io;
+use std::net::{SocketAddr, TcpStream};
 use std::ops::Range;
+
+use bench_kit::websocket;
 
 /// Different echo messages. Each exchange takes the next, so that a stale reply, or one meant for
 /// another connection, is caught.
@@ -20,6 +23,7 @@ pub(crate) struct Exchange {
     replies: &'static [u8],
     /// Zero where a reply may differ; `None` if it never may.
     mask: Option<Vec<u8>>,
+    is_websocket: bool,
 }
 
 impl Exchange {
@@ -35,6 +39,7 @@ impl Exchange {
             requests: noise,
             replies: noise,
             mask: None,
+            is_websocket: false,
         }
     }
 
@@ -56,6 +61,7 @@ impl Exchange {
             requests: request.repeat(depth).leak(),
             replies: reply.repeat(depth).leak(),
             mask: Some(mask.repeat(depth)),
+            is_websocket: false,
         }
     }
 
@@ -76,7 +82,28 @@ impl Exchange {
             requests: requests.leak(),
             replies: replies.leak(),
             mask: None,
+            is_websocket: false,
         }
+    }
+
+    /// Binary messages of `bytes` to a WebSocket at `/echo`.
+    pub(crate) fn websocket(bytes: usize) -> Self {
+        let (noise, variants) = (Self::echo(bytes), 13);
+        let frames = (0..variants).map(|serial| websocket::frames(noise.request(serial), false));
+        let (requests, replies): (Vec<_>, Vec<_>) = frames.unzip();
+        Self {
+            is_websocket: true,
+            ..Self::listed(requests.concat(), replies.concat(), variants, 1)
+        }
+    }
+
+    /// A connection that is ready for its first exchange.
+    pub(crate) fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
+        let stream = crate::connect(address)?;
+        if self.is_websocket {
+            websocket::shake_hands(&stream, "/echo")?;
+        }
+        Ok(stream)
     }
 
     /// The bytes to send in exchange number `serial`.

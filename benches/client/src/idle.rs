@@ -20,13 +20,13 @@ pub(crate) fn run(address: SocketAddr, connections: u32, exchange: &Exchange) ->
         stream.read_exact(&mut reply)?;
         exchange.check(serial, 0, &reply)
     };
-    let first = crate::connect(address)?;
+    let first = exchange.connect(address)?;
     (0..WARM_UP_EXCHANGES).try_for_each(|serial| converse(&first, serial))?;
 
     bench_kit::start();
     let mut streams = Vec::new();
     for serial in 0..connections as usize {
-        let stream = crate::connect(address)?;
+        let stream = exchange.connect(address)?;
         converse(&stream, serial)?;
         streams.push(stream);
     }

@@ -96,7 +96,7 @@ impl Load {
     fn open(&mut self, slot: u32, address: SocketAddr) -> io::Result<()> {
         let socket: OwnedFd = match self.pattern {
             Pattern::Reconnect => return Ok(()),
-            Pattern::Tcp => crate::connect(address)?.into(),
+            Pattern::Tcp => self.exchange.connect(address)?.into(),
             Pattern::Udp => {
                 let socket = UdpSocket::bind((address.ip(), 0))?;
                 socket.connect(address)?;

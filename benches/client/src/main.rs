@@ -5,7 +5,7 @@
 //! - `PATTERN` is `tcp` (connections stay open), `reconnect` (the server closes each after one
 //!   exchange), `udp`, or `idle` (one exchange on each, then silence).
 //! - `PROTOCOL AMOUNT` is `memcached PIPELINE_DEPTH`, `echo BYTES` or `http PIPELINE_DEPTH`.
-//!   `api-get` and `api-put` are like `http`, for the JSON API.
+//!   `api-get` and `api-put` are like `http`, for the JSON API. `websocket` is like `echo`.
 
 mod exchange;
 mod http;
@@ -44,13 +44,14 @@ fn run() -> io::Result<()> {
     let amount = argument(5, "a size or a pipeline depth");
     let exchange = match argument::<String>(4, "a protocol").as_str() {
         "echo" => Exchange::echo(amount),
+        "websocket" => Exchange::websocket(amount),
         "api-get" => http::probe_api(address, amount, false)?,
         "api-put" => http::probe_api(address, amount, true)?,
         "http" => http::probe(address, amount, pattern == "reconnect")?,
         "memcached" => memcached::fill(address, amount)?,
         _ => {
             return Err(io::Error::other(
-                "the protocol must be memcached, echo, http, api-get or api-put",
+                "the protocol must be memcached, echo, websocket, http, api-get or api-put",
             ));
         }
     };

@@ -8,6 +8,7 @@ pub mod redis;
 mod round;
 pub mod tasks;
 pub mod toolkit;
+pub mod websocket;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};

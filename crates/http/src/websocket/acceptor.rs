@@ -159,7 +159,7 @@ impl Acceptor {
             origin.eq_ignore_ascii_case(own.as_bytes())
         };
         // A plain connection may come from a proxy that has ended TLS, so it can have either scheme.
-        let is_tls = request.link.as_ref().is_some_and(|link| link.is_tls());
+        let is_tls = request.link.as_ref().is_some_and(|link| link.is_https());
         self.allows_any_origin
             || self.origins.iter().any(|allowed| origin.eq_ignore_ascii_case(allowed.as_bytes()))
             || is_own("https", ":443")

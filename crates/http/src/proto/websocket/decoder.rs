@@ -5,9 +5,7 @@ use flate2::Decompress;
 
 use super::frame::{Header, Opcode, append_masked};
 use super::{Close, Deflate, Role, Violation, deflate};
-
-/// A declared length is only a claim, so no more than this is set aside before the bytes come.
-const MAX_RESERVED_BYTES: u64 = 1024 * 1024;
+use crate::gather;
 
 /// What a peer has sent.
 #[derive(Debug)]
@@ -125,7 +123,7 @@ impl Decoder {
         let mut message =
             Gathering { payload: Vec::new(), is_text, is_compressed, checked_bytes: 0, frame };
         message.check_size(self.limit_bytes)?;
-        message.payload = Vec::with_capacity(frame.length.min(MAX_RESERVED_BYTES) as usize);
+        message.payload = gather::buffer(frame.length);
         Ok(message)
     }
 
@@ -139,8 +137,10 @@ impl Decoder {
             return Err(Violation::NotUtf8);
         }
         // A backlog counts a message's length, so it must not hold much more than that.
-        payload.shrink_to_fit();
-        Ok(Event::Message(Message::received(payload.into(), is_text)))
+        if payload.capacity() / 2 > payload.len() {
+            payload.shrink_to_fit();
+        }
+        Ok(Event::Message(Message::received(gather::finish(payload), is_text)))
     }
 }
 
