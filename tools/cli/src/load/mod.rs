@@ -76,7 +76,7 @@ impl PrintOptions {
 #[derive(Args)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
 pub(crate) struct Load {
-    /// The server: http://, https://, mysql://, redis://, tcp:// or udp://
+    /// The server: http://, https://, ws://, wss://, mysql://, redis://, tcp:// or udp://
     #[arg(required_unless_present = "targets", conflicts_with = "targets")]
     url: Option<String>,
     #[command(flatten)]

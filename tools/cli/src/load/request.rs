@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use corering_load::protocol::{
     Exchange, Http, HttpOptions, MySql, Redis, ReplyEnd, Statuses, Tcp, Template, Udp, Url,
+    WebSocket,
 };
 use corering_load::{Error, Plan, Workload, units};
 
@@ -12,6 +13,7 @@ const HTTP: &[&str] = &["http", "https"];
 const REDIS: &[&str] = &["redis", "rediss"];
 const MYSQL: &[&str] = &["mysql"];
 const RAW: &[&str] = &["tcp", "udp"];
+const WEBSOCKET: &[&str] = &["ws", "wss"];
 
 #[derive(Args)]
 pub(crate) struct RequestOptions {
@@ -30,10 +32,10 @@ pub(crate) struct RequestOptions {
     /// The statuses of a good reply, such as 200,404 [default: 2xx,3xx]
     #[arg(long, value_name = "LIST", help_heading = "HTTP")]
     expect_status: Option<Statuses>,
-    /// For https://, trust the authorities in this PEM file in place of the system's
+    /// For https:// and wss://, trust the authorities in this PEM file in place of the system's
     #[arg(long, value_name = "FILE", help_heading = "HTTP")]
     cacert: Option<PathBuf>,
-    /// For https://, accept any certificate
+    /// For https:// and wss://, accept any certificate
     #[arg(short = 'k', long, conflicts_with = "cacert", help_heading = "HTTP")]
     insecure: bool,
     /// Speak HTTP/2; --pipeline is then the streams in flight on each connection
@@ -41,10 +43,15 @@ pub(crate) struct RequestOptions {
     http2: bool,
 
     /// Echo this many bytes [default: 64]
-    #[arg(long, value_name = "BYTES", value_parser = units::count, conflicts_with = "send", help_heading = "TCP and UDP")]
+    #[arg(long, value_name = "BYTES", value_parser = units::count, conflicts_with = "send", help_heading = "TCP, UDP and WebSocket")]
     size: Option<u64>,
     /// Send this, with \r \n \xHH, {key}, {rand:A-B}, {seq} and {text:N} filled in
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "TCP and UDP")]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        allow_hyphen_values = true,
+        help_heading = "TCP, UDP and WebSocket"
+    )]
     send: Option<String>,
     /// The reply ends with this delimiter [default: \n]
     #[arg(
@@ -52,11 +59,11 @@ pub(crate) struct RequestOptions {
         value_name = "TEXT",
         requires = "send",
         allow_hyphen_values = true,
-        help_heading = "TCP and UDP"
+        help_heading = "TCP, UDP and WebSocket"
     )]
     until: Option<String>,
     /// The reply has this many bytes
-    #[arg(long, value_name = "BYTES", value_parser = units::count, requires = "send", conflicts_with = "until", help_heading = "TCP and UDP")]
+    #[arg(long, value_name = "BYTES", value_parser = units::count, requires = "send", conflicts_with = "until", help_heading = "TCP, UDP and WebSocket")]
     reply_size: Option<u64>,
 
     /// The statement, with {key}, {rand:A-B}, {seq} and {text:N} filled in [default: SELECT 1]
@@ -100,13 +107,16 @@ impl RequestOptions {
         let url: Url = url.unwrap_or_default().parse()?;
         let workload = match url.scheme() {
             "http" | "https" => self.in_version(Http::new(&url, &self.http(plan)?)?)?,
+            "ws" | "wss" => {
+                Workload::new(WebSocket::new(&url, self.exchange()?, &self.http(plan)?)?)
+            }
             "tcp" => Workload::new(Tcp::new(&url, self.exchange()?)?),
             "udp" => Workload::new(Udp::new(&url, self.exchange()?)?),
             "mysql" => Workload::new(self.mysql(&url)?),
             "redis" | "rediss" => Workload::new(Redis::new(&url, &self.command, self.keys)?),
             other => {
                 return Err(Error::Usage(format!(
-                    "{other}:// is not supported; use http://, https://, mysql://, redis://, tcp:// or udp://"
+                    "{other}:// is not supported; use http://, https://, ws://, wss://, mysql://, redis://, tcp:// or udp://"
                 )));
             }
         };
@@ -116,19 +126,20 @@ impl RequestOptions {
 
     /// An option that was silently ignored would make a run measure something else than was meant.
     fn refuse_options_foreign_to(&self, scheme: &str) -> Result<(), Error> {
+        let (web, messages) = ([HTTP, WEBSOCKET].concat(), [RAW, WEBSOCKET].concat());
         let options = [
-            ("-H", !self.header.is_empty(), HTTP),
+            ("-H", !self.header.is_empty(), &web[..]),
             ("--method", self.method.is_some(), HTTP),
             ("--body", self.body.is_some(), HTTP),
             ("--expect-status", self.expect_status.is_some(), HTTP),
-            ("--cacert", self.cacert.is_some(), HTTP),
-            ("--insecure", self.insecure, HTTP),
             ("--http2", self.http2, HTTP),
-            ("--size", self.size.is_some(), RAW),
-            ("--send", self.send.is_some(), RAW),
+            ("--cacert", self.cacert.is_some(), &web[..]),
+            ("--insecure", self.insecure, &web[..]),
+            ("--size", self.size.is_some(), &messages),
+            ("--send", self.send.is_some(), &messages),
             ("--command", !self.command.is_empty(), REDIS),
             ("--query", self.query.is_some(), MYSQL),
-            ("--expect-body", self.expect_body.is_some(), &[HTTP, RAW].concat()),
+            ("--expect-body", self.expect_body.is_some(), &[HTTP, RAW, WEBSOCKET].concat()),
         ];
         match options.iter().find(|(_, given, schemes)| *given && !schemes.contains(&scheme)) {
             Some((option, ..)) => {

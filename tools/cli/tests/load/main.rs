@@ -17,3 +17,4 @@ mod redis;
 mod timing;
 mod tool;
 mod usage;
+mod websocket;

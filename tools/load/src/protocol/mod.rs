@@ -58,7 +58,7 @@ use std::task::{Context, Poll};
 pub use self::calls::Calls;
 pub use self::failure::Failure;
 pub(crate) use self::failure::{CLIENT_LIMITS, CONNECT_PREFIX, STATUS_PREFIX};
-pub use self::http::{Http, Http2, HttpOptions, Statuses};
+pub use self::http::{Http, Http2, HttpOptions, Statuses, WebSocket};
 pub use self::mysql::MySql;
 pub use self::redis::Redis;
 pub use self::tcp::{Exchange, ReplyEnd, Tcp};

@@ -149,7 +149,16 @@ impl Search {
     pub(super) fn finish(&mut self) -> Option<Failure> {
         self.tail.clear();
         let found = std::mem::take(&mut self.found) || self.text().is_empty();
-        (!found).then(|| Failure::new("unexpected reply", "it does not contain the expected text"))
+        (!found).then(Self::failure)
+    }
+
+    /// Like feeding a whole reply and finishing it.
+    pub(super) fn in_whole(&self, reply: &[u8]) -> Option<Failure> {
+        self.finder.find(reply).is_none().then(Self::failure)
+    }
+
+    fn failure() -> Failure {
+        Failure::new("unexpected reply", "it does not contain the expected text")
     }
 }
 

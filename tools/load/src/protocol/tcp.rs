@@ -11,7 +11,7 @@ use super::{Connection, Description, Failure, Protocol, Reply, Request, Template
 use crate::Error;
 use crate::error::refuse;
 
-const LARGEST_ECHO: usize = 1 << 30;
+pub(super) const LARGEST_ECHO: usize = 1 << 30;
 
 /// What a raw socket sends, and expects back.
 #[derive(Debug, Clone)]

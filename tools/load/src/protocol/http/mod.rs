@@ -3,6 +3,7 @@
 mod replies;
 mod streams;
 mod targets;
+mod websocket;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -18,6 +19,7 @@ use corering_net::tls::{Connector, Roots, Verify};
 
 use self::replies::Replies;
 pub use self::streams::Http2;
+pub use self::websocket::WebSocket;
 use super::stream::{Search, Stream};
 use super::{Connection, Description, Failure, Protocol, STATUS_PREFIX, Target, Template, Url};
 use crate::Error;
@@ -270,9 +272,9 @@ fn origin(url: &Url) -> String {
 
 /// The TLS settings, if any host needs them.
 fn connector(hosts: &[Url], options: &HttpOptions) -> Result<Option<Connector>, Error> {
-    if hosts.iter().all(|url| url.scheme() != "https") {
+    if hosts.iter().all(|url| !["https", "wss"].contains(&url.scheme())) {
         if options.insecure || options.ca_file.is_some() {
-            refuse!("--cacert and --insecure apply only to https://");
+            refuse!("--cacert and --insecure apply only to https:// and wss://");
         }
         return Ok(None);
     }
