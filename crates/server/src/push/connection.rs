@@ -178,12 +178,13 @@ impl Connection {
 /// Disconnects a peer that has taken nothing during one whole stall timeout.
 fn poll_stalled(
     link: &Link,
-    watch: &mut Option<(Sleep, usize)>,
+    watch: &mut Option<Box<(Sleep, usize)>>,
     cx: &mut std::task::Context<'_>,
 ) -> Poll<io::Error> {
     loop {
-        let start = || (sleep(link.limits.get().stall_timeout), link.progress());
-        let (timer, progress) = watch.get_or_insert_with(start);
+        // Boxed, because every connection's task has room for a send, and few sends wait.
+        let start = || Box::new((sleep(link.limits.get().stall_timeout), link.progress()));
+        let (timer, progress) = &mut **watch.get_or_insert_with(start);
         ready!(Pin::new(timer).poll(cx));
         if *progress == link.progress() {
             link.end(Ending::TooSlow);
