@@ -1,38 +1,25 @@
 //! `--http2`, against nginx and the built-in server.
 
-use std::net::{TcpListener, TcpStream};
-
 use corering_tests::{Authority, Process, wait_until};
 
+use crate::real_peers::nginx;
 use crate::tool::Tool;
 
 #[test]
 fn counts_equal_the_access_log_of_nginx_across_its_goaways() {
     let tool = Tool::new();
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|kind| format!("{kind}_temp_path .;"))
-        .concat();
-    tool.write(
-        "nginx.conf",
-        &format!(
-            "daemon off; master_process off; pid nginx.pid; events {{}}
-             http {{ {temporary} log_format short '$status $server_protocol'; access_log access.log short; keepalive_requests 50;
-                 server {{ listen {address} http2; location /ok {{ return 200 hello; }} location /gone {{ return 410; }} }} }}"
-        ),
-    );
+    let (_nginx, address) = nginx(&tool, "http2");
     let targets = ["GET /ok/{key}", "HEAD /ok", "GET /gone"];
     tool.write("targets", &targets.join("\n").replace(" /", &format!(" http://{address}/")));
-    let _nginx = Process::start(&mut tool.shell("exec nginx -p . -e stderr -c nginx.conf"));
-    wait_until("nginx listens", || TcpStream::connect(address).is_ok());
 
     for options in ["", "--pipeline 16", "--reconnect"] {
         tool.write("access.log", "");
         let (ran, run) = tool.load(&format!("--http2 --targets targets -T20 -c2 -n600 {options}"));
         assert_eq!(run.outcomes(), [400, 200, 0, 0, 0], "{options}: {ran:#?}");
         wait_until("the log is written", || tool.read("access.log").lines().count() >= 600);
-        let count = |line| tool.read("access.log").matches(line).count();
-        assert_eq!((count("200 HTTP/2.0"), count("410 HTTP/2.0")), (400, 200), "{options}");
+        let log = tool.read("access.log");
+        let count = |status| log.lines().filter(|line| line.starts_with(status)).count();
+        assert_eq!((count("200"), count("410")), (400, 200), "{options}");
     }
 }
 

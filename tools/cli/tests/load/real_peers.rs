@@ -8,7 +8,7 @@ use crate::mock::HttpMock;
 use crate::tool::Tool;
 
 /// Starts nginx in the tool's folder. `settings` go on from the address in its `listen` line.
-fn nginx(tool: &Tool, settings: &str) -> (Process, SocketAddr) {
+pub(crate) fn nginx(tool: &Tool, settings: &str) -> (Process, SocketAddr) {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|kind| format!("{kind}_temp_path .;"))
