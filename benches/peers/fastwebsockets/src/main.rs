@@ -68,7 +68,7 @@ async fn subscribe(
 ) -> Outcome {
     let mut messages = topic.subscribe();
     let greeting = socket.read_frame().await?;
-    socket.write_frame(greeting).await?;
+    socket.write_frame(Frame::text(greeting.payload)).await?;
     loop {
         if messages.is_empty() {
             socket.flush().await?;
