@@ -31,7 +31,7 @@ pub use workers::{Workers, worker_count, worker_index};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::log::to_standard_error;
-    pub use crate::runtime::{driver, set_drain_timeout, try_at_turn_end};
+    pub use crate::runtime::{driver, set_drain_deadline, try_at_turn_end};
     pub use crate::sync::channel::block_thread_on;
     pub use crate::task::{panic_message, try_spawn};
     pub use corering_driver::is_sigpipe_ignored;

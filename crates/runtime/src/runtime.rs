@@ -74,10 +74,10 @@ pub fn driver() -> Driver {
     Worker::with(|worker| worker.driver.clone())
 }
 
-/// Replaces the calling worker's drain timeout, for a server that has its own.
+/// Replaces the calling worker's drain timeout, for a server whose own has begun to run.
 #[track_caller]
-pub fn set_drain_timeout(timeout: Duration) {
-    Worker::with(|worker| worker.drain_timeout.set(timeout));
+pub fn set_drain_deadline(deadline: Instant) {
+    Worker::with(|worker| worker.drain_deadline.set(Some(deadline)));
 }
 
 impl Runtime {
@@ -101,7 +101,8 @@ impl Runtime {
             driver,
             handle,
             turn_end: RefCell::default(),
-            drain_timeout: Cell::new(drain_timeout),
+            drain_timeout,
+            drain_deadline: Cell::new(None),
             errands: Default::default(),
             shards: Default::default(),
             membership: Default::default(),
@@ -223,14 +224,17 @@ impl Drop for Runtime {
     fn drop(&mut self) {
         let worker = &self.worker;
         let _entered = worker.enter();
-        let deadline = crate::time::after(Instant::now(), worker.drain_timeout.get());
+        let deadline = worker
+            .drain_deadline
+            .get()
+            .unwrap_or_else(|| crate::time::after(Instant::now(), worker.drain_timeout));
         worker.tasks.cancel_all();
         // After the tasks, whose destructors may use them. Their own may spawn more.
         worker.shards.drop_values();
         worker.tasks.cancel_all();
         worker.end_turn();
         worker.handle.unregister(worker.tasks.retire());
-        let abandoned = worker.driver.shut_down(worker.drain_timeout.get());
+        let abandoned = worker.driver.shut_down(deadline.saturating_duration_since(Instant::now()));
         worker.errands.finish(deadline);
         if abandoned > 0 {
             crate::warn!(

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use corering_driver::Driver;
 
@@ -17,7 +17,8 @@ pub(crate) struct Worker {
     pub(crate) timers: Rc<Timers>,
     pub(crate) driver: Driver,
     pub(crate) handle: Handle,
-    pub(crate) drain_timeout: Cell<Duration>,
+    pub(crate) drain_timeout: Duration,
+    pub(crate) drain_deadline: Cell<Option<Instant>>,
     pub(crate) turn_end: RefCell<Vec<Rc<dyn Fn()>>>,
     pub(crate) errands: Errands,
     pub(crate) shards: Shards,

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 use std::{fmt, io};
 
-use corering_runtime::internal::set_drain_timeout;
+use corering_runtime::internal::set_drain_deadline;
 use corering_runtime::time::{after, now, timeout_at};
 use corering_runtime::{spawn, warn, worker_count, worker_index};
 
@@ -107,7 +107,7 @@ pub(crate) async fn run(plan: Arc<Plan>) {
             warn!("a stop hook was still running at the drain limit");
         }
     }
-    set_drain_timeout(deadline.saturating_duration_since(now()));
+    set_drain_deadline(deadline);
 }
 
 async fn set_up(plan: Arc<Plan>, context: Rc<Context>) -> Result<Vec<Prepared>, SetupError> {
